@@ -1,0 +1,40 @@
+"""Where mmengine assumes an old setuptools or a GPU."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from mmengine.config import Config
+from mmengine.config import config as config_module
+from mmengine.dist import init_dist
+
+
+def allow_package_configs() -> None:
+    """Make `_base_ = 'mmdet::...'` work: mmengine finds packages with the removed pkg_resources."""
+    config_module.is_installed = lambda package: find_spec(package) is not None
+    config_module.get_installed_path = _package_folder
+
+
+def start_processes(cfg: Config) -> None:
+    """Join the process group that `cfg.launcher` names, over gloo where there is no GPU."""
+    if cfg.launcher == "none" and int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        cfg.launcher = "pytorch"  # under torchrun, lone processes would overwrite each other's files
+    if cfg.launcher == "none":
+        return
+    if torch.cuda.is_available():
+        init_dist(cfg.launcher, **cfg.env_cfg.dist_cfg)
+        return
+    torch.distributed.init_process_group("gloo")
+    cfg.model_wrapper_cfg = {
+        "device_ids": None,
+        "broadcast_buffers": False,
+        "find_unused_parameters": cfg.get("find_unused_parameters", False),
+    }
+
+
+def _package_folder(package: str) -> str:
+    spec = find_spec(package)
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError(f"{package} is not installed")
+    return str(Path(spec.origin).parent)

@@ -1,0 +1,144 @@
+"""Training crops: mosaics of four tiles, each cut round a fire or from the background.
+
+Flames cover about 1% of a drone frame. A mosaic puts several of them into a few pixels, and is
+still large enough that most of it lies away from the zero padding, which a whole frame lacks.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from mmfire.boxes import areas, clip, sides
+from mmfire.data.dataset import Dataset
+from mmfire.data.frame_pool import Frame, FramePool
+
+_GREY = 114
+_LEAST_VISIBLE = 0.4  # a box cut to less than this share is ignored: neither fire nor background
+_MARGIN = 1.1
+
+
+@dataclass(frozen=True)
+class CropSettings:
+    mosaic: bool = True
+    fire_share: float = 0.8  # of the tiles; the others show background
+    lure_share: float = 0.5  # of the background tiles: those round a flame-coloured place
+    zoom: float = 1.35  # tiles are scaled by up to this factor either way
+    stretch: float = 1.15  # and their aspect ratio by this
+    light: float = 1.0  # the strength of changes in exposure, haze and colour
+
+
+@dataclass(frozen=True)
+class Crop:
+    pixels: np.ndarray  # (size, size, 3) RGB
+    boxes: np.ndarray
+    labels: np.ndarray
+    ignored: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Target:
+    """What a tile has to show: a box of `frame`, or a point as an empty box."""
+
+    frame: Frame
+    box: np.ndarray
+    zoom: np.ndarray
+
+    @property
+    def room_needed(self) -> np.ndarray:
+        return (self.box[2:] - self.box[:2]) * self.zoom * _MARGIN
+
+
+class CropSource:
+    """An endless series of crops; `source[i]` depends only on `i` and the seed."""
+
+    def __init__(
+        self, dataset: Dataset, frame_size: int, size: int, settings: CropSettings, seed: int
+    ) -> None:
+        self.size, self.settings, self.seed = size, settings, seed
+        self.pool = FramePool(dataset, frame_size, seed)
+        self._box_counts = np.array([np.sum(~sample.crowd) for sample in dataset.samples])
+
+    def __getitem__(self, index: int) -> Crop:
+        rng = np.random.default_rng([self.seed, index, 1])
+        members = self.pool.members(index)
+        first = self._target(members, rng)
+        pixels = np.empty((self.size, self.size, 3), np.uint8)
+        tiles = []
+        for number, (x1, y1, x2, y2) in enumerate(self._layout(first.room_needed, rng)):
+            size = np.array([x2 - x1, y2 - y1])
+            target = first if number == 0 else self._target_within(size, members, rng)
+            tile = _cut(target, size, rng)
+            pixels[y1:y2, x1:x2] = _relit(tile.pixels, self.settings.light, rng)
+            tiles.append((tile.boxes + np.array([x1, y1, x1, y1]), tile.labels, tile.ignored))
+        boxes, labels, ignored = map(np.concatenate, zip(*tiles, strict=True))
+        return Crop(pixels, boxes.astype(np.float32), labels, ignored)
+
+    def _layout(self, room: np.ndarray, rng: np.random.Generator) -> list[tuple[int, int, int, int]]:
+        """Up to four tiles that fill the crop, the first with `room` if the crop has it."""
+        size = self.size
+        first = np.maximum(rng.uniform(0.35, 0.65, 2) * size, room).astype(int)
+        first[(first > 0.85 * size) | (not self.settings.mosaic)] = size
+        spans = [
+            [(0, length), (length, size)] if rng.random() < 0.5 else [(size - length, size), (0, size - length)]
+            for length in first.tolist()
+        ]
+        return [(x1, y1, x2, y2) for y1, y2 in spans[1] for x1, x2 in spans[0] if x2 > x1 and y2 > y1]
+
+    def _target_within(self, size: np.ndarray, members: np.ndarray, rng: np.random.Generator) -> _Target:
+        target = self._target(members, rng)
+        for _ in range(3):
+            if (target.room_needed <= size).all():
+                break
+            target = self._target(members, rng)
+        return target
+
+    def _target(self, members: np.ndarray, rng: np.random.Generator) -> _Target:
+        settings = self.settings
+        stretch = settings.stretch ** (rng.uniform(-0.5, 0.5) * np.array([1, -1]))
+        zoom = settings.zoom ** rng.uniform(-1, 1) * stretch
+        counts = self._box_counts[members]
+        if counts.any() and rng.random() < settings.fire_share:
+            frame = self.pool.frame(int(rng.choice(members, p=counts / counts.sum())))
+            return _Target(frame, rng.choice(frame.boxes[~frame.sample.crowd]), zoom)
+        frame = self.pool.frame(int(rng.choice(members)))
+        if rng.random() < settings.lure_share:
+            point = rng.choice(frame.lures)
+        else:
+            point = rng.random(2) * frame.pixels.shape[1::-1]
+        return _Target(frame, np.tile(point, 2).astype(float), zoom)
+
+
+def _cut(target: _Target, size: np.ndarray, rng: np.random.Generator) -> Crop:
+    """A tile of `size` (width, height) with the target anywhere in it, flipped half of the time."""
+    frame, zoom = target.frame, target.zoom
+    window = size / zoom
+    ends = target.box[:2], target.box[2:] - window
+    origin = ends[0] + rng.random(2) * (ends[1] - ends[0])
+    slack = frame.pixels.shape[1::-1] - window  # negative where the frame is the smaller
+    origin = origin.clip(np.minimum(slack, 0), np.maximum(slack, 0))
+    # OpenCV puts pixel centres on whole numbers; boxes put pixel edges there.
+    shift = (0.5 - origin) * zoom - 0.5
+    matrix = np.column_stack([np.diag(zoom), shift])
+    width, height = size.tolist()
+    pixels = cv2.warpAffine(frame.pixels, matrix, (width, height), borderValue=(_GREY,) * 3)
+
+    whole = (frame.boxes - np.tile(origin, 2)) * np.tile(zoom, 2)
+    boxes = clip(whole, width, height)
+    if rng.random() < 0.5:
+        pixels = cv2.flip(pixels, 1)
+        boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
+    slivers = areas(boxes) < _LEAST_VISIBLE * np.minimum(areas(whole), width * height)
+    seen = sides(boxes).min(axis=1) > 0.25
+    ignored = slivers | frame.sample.crowd
+    return Crop(pixels, boxes[seen], frame.sample.labels[seen], ignored[seen])
+
+
+def _relit(pixels: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
+    """Another exposure, tone curve, white balance and veil of haze."""
+    gamma, gain = np.exp(strength * rng.uniform(-0.4, 0.4, 2))
+    balance = np.exp(strength * rng.uniform(-0.04, 0.04, 3))
+    haze = strength * max(0.0, rng.uniform(-0.3, 0.3))
+    levels = (np.linspace(0, 1, 256)[:, None] ** gamma * gain * balance).clip(0, 1)
+    table = 255 * (levels * (1 - haze) + haze * rng.uniform(0.6, 1))
+    return cv2.LUT(pixels, table.round().clip(0, 255).astype(np.uint8)[None])

@@ -1,0 +1,101 @@
+"""The one type that every label format is read into."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+PARTS = ("train", "val", "test")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong in the user's files, and what was done about it."""
+
+    kind: str
+    file: str
+    message: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = self.file if self.line is None else f"{self.file}:{self.line}"
+        return f"{place}: {self.message}"
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One image. Its size and its boxes are in the pixels of the upright picture."""
+
+    path: Path
+    width: int
+    height: int
+    boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
+    labels: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    crowd: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # COCO's ignored regions
+    source: Path = Path()  # the data set that it came from
+    part: str | None = None  # the data's own train, val or test
+    fingerprint: np.ndarray | None = None  # see `similarity`; set once the pixels have been read
+
+    @property
+    def long_side(self) -> int:
+        return max(self.width, self.height)
+
+    @property
+    def name(self) -> str:
+        """Identifies the image wherever its data set is moved to."""
+        inside = self.path.is_relative_to(self.source)
+        return (self.path.relative_to(self.source) if inside else Path(self.path.name)).as_posix()
+
+
+@dataclass(frozen=True)
+class Dataset:
+    classes: tuple[str, ...]
+    samples: tuple[Sample, ...]
+    problems: tuple[Problem, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def subset(self, indices: Iterable[int]) -> "Dataset":
+        return Dataset(self.classes, tuple(self.samples[index] for index in indices))
+
+    def box_counts(self) -> dict[str, int]:
+        counts = Counter(label for sample in self.samples for label in sample.labels.tolist())
+        return {name: counts[label] for label, name in enumerate(self.classes)}
+
+    def with_classes(self, classes: Sequence[str]) -> "Dataset":
+        """Relabel by name, whatever the case. Boxes of any other class are dropped."""
+        position = {name.casefold(): label for label, name in enumerate(classes)}
+        mapping = np.array([position.get(name.casefold(), -1) for name in self.classes], np.int64)
+        samples = []
+        for sample in self.samples:
+            labels = mapping[sample.labels]
+            kept = labels >= 0
+            samples.append(
+                replace(
+                    sample, boxes=sample.boxes[kept], labels=labels[kept], crowd=sample.crowd[kept]
+                )
+            )
+        return Dataset(tuple(classes), tuple(samples), self.problems)
+
+
+def distinct_classes(names: Iterable[str]) -> tuple[str, ...]:
+    """Each class once, as first spelt, in alphabetical order: label order never depends on ids."""
+    spelling: dict[str, str] = {}
+    for name in names:
+        spelling.setdefault(name.casefold(), name)
+    return tuple(spelling[key] for key in sorted(spelling))
+
+
+def combine(datasets: Sequence[Dataset]) -> Dataset:
+    """Join data sets, matching classes by name. An image given twice is taken once."""
+    classes = distinct_classes(name for dataset in datasets for name in dataset.classes)
+    samples: dict[Path, Sample] = {}
+    problems = [problem for dataset in datasets for problem in dataset.problems]
+    for dataset in datasets:
+        for sample in dataset.with_classes(classes).samples:
+            if samples.setdefault(sample.path, sample) is not sample:
+                problems.append(Problem("repeated_image", str(sample.path), "given twice; used once"))
+    return Dataset(classes, tuple(samples.values()), tuple(problems))

@@ -1,0 +1,39 @@
+"""Pairing images with their label files, for the formats that have one file per image."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from mmfire.data.formats.builder import DatasetBuilder
+from mmfire.data.formats.layout import FileIndex
+
+
+def labelled_images(
+    images: list[Path],
+    label_files: list[Path],
+    parts: dict[Path, str | None],
+    builder: DatasetBuilder,
+) -> Iterator[tuple[Path, Path]]:
+    """Yield each image with its label file; whatever has no partner goes to `builder`."""
+    index = FileIndex(images)
+    claims: dict[Path, list[Path]] = defaultdict(list)
+    for label_file in label_files:
+        # Some tools name the file a.txt, others a.jpg.txt.
+        matches = index.nearest(label_file) or index.nearest(label_file.with_suffix(""))
+        if not matches:
+            builder.report("no_image", label_file, "has no image of the same name")
+        for image in matches:
+            claims[image].append(label_file)
+    for image in images:
+        if image not in claims:
+            builder.add_unlabelled(image, parts[image])
+            continue
+        # A label whose own image is gone must not settle on a namesake in another folder.
+        best = FileIndex(claims[image]).nearest(image) or claims[image]
+        if len(best) > 1:
+            builder.report("bad_labels", image, f"both {best[0]} and {best[1]} label it; left out")
+            continue
+        for other in claims[image]:
+            if other != best[0]:
+                builder.report("no_image", other, f"not used: {best[0]} labels {image.name}")
+        yield image, best[0]

@@ -1,0 +1,108 @@
+"""Image files to upright 8-bit RGB arrays."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from mmfire.errors import UnreadableImageError, UnsupportedImageError
+from mmfire.files import atomic_write
+
+MAX_PIXELS = 178_000_000  # just under the size at which Pillow itself refuses
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+_THERMAL_XMP = re.compile(rb'ImageSource(?:="|>)Infrared')
+
+warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # MAX_PIXELS is the limit
+
+
+@dataclass(frozen=True)
+class Header:
+    """What an image file says of itself. The size is that of the upright picture."""
+
+    width: int
+    height: int
+    orientation: int
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Image.Image]:
+    """Open with Pillow; whatever goes wrong inside the block becomes an UnreadableImageError."""
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise ValueError(f"more than {MAX_PIXELS // 10**6} megapixels")
+            yield image
+    except Image.UnidentifiedImageError as error:
+        raise UnreadableImageError(f"{path}: not a JPEG, PNG, BMP, TIFF or WebP image") from error
+    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UnreadableImageError(f"{path}: cannot be read: {cause}") from error
+
+
+def read_header(path: Path) -> Header:
+    with open_image(path) as image:
+        # The base class's method: the PNG plug-in's own would decode every pixel.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+        # Pillow reports a TIFF's size already turned.
+        turned = orientation in (5, 6, 7, 8) and image.format != "TIFF"
+        width, height = image.size[::-1] if turned else image.size
+        return Header(width, height, orientation)
+
+
+def read_image(path: Path, long_side: int | None = None) -> np.ndarray:
+    """Decode to (H, W, 3) RGB. With `long_side`, shrink to it, decoding no more than is needed."""
+    with open_image(path) as image:
+        if _is_thermal(image, path):
+            raise UnsupportedImageError(f"{path}: a thermal photo; the model sees visible light")
+        if long_side:
+            image.draft(None, shrunk_size(*image.size, long_side))
+        ImageOps.exif_transpose(image, in_place=True)
+        pixels = to_rgb(image)
+    return shrink(pixels, long_side) if long_side else pixels
+
+
+def write_image(path: Path, pixels: np.ndarray) -> None:
+    """Save RGB pixels in the format that the suffix names."""
+    with atomic_write(path) as stream:
+        kind = Image.registered_extensions()[path.suffix.lower()]
+        Image.fromarray(pixels).save(stream, kind, quality=92)
+
+
+def to_rgb(image: Image.Image) -> np.ndarray:
+    if image.mode == "F":
+        raise UnsupportedImageError("floating-point pixels are measurements, not a photo")
+    if image.mode.startswith("I"):  # Pillow's own conversion would clip 16-bit grey at 255
+        image = Image.fromarray(_to_8_bits(np.asarray(image)))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def shrunk_size(width: int, height: int, long_side: int) -> tuple[int, int]:
+    """The size with the longer side at most `long_side`. Nothing is ever enlarged."""
+    scale = min(1.0, long_side / max(width, height))
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def shrink(pixels: np.ndarray, long_side: int) -> np.ndarray:
+    height, width = pixels.shape[:2]
+    size = shrunk_size(width, height, long_side)
+    if size == (width, height):
+        return pixels
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+
+
+def _to_8_bits(values: np.ndarray) -> np.ndarray:
+    # Sensors of 10 to 14 bits are saved in 16; dividing those by 256 would leave a black picture.
+    unused_bits = max(0, int(values.max()).bit_length() - 8)
+    return (values.clip(0) >> unused_bits).astype(np.uint8)
+
+
+def _is_thermal(image: Image.Image, path: Path) -> bool:
+    if _THERMAL_XMP.search(image.info.get("xmp") or b""):
+        return True
+    return path.stem.endswith("_T") and "DJI" in str(image.getexif().get(ExifTags.Base.Make))

@@ -1,0 +1,36 @@
+"""Choosing the device and the precision that this machine is fastest in."""
+
+import torch
+
+from mmfire.errors import MmfireError
+
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise MmfireError(f"the device {name!r} cannot be used: {error}") from error
+    return device
+
+
+def choose_precision(device: torch.device, name: str = "auto") -> str:
+    """bf16 only where the hardware has it: emulated, it is several times slower than fp32."""
+    if name in PRECISIONS:
+        return name
+    if name != "auto":
+        raise MmfireError(f"precision {name!r} is not one of auto, {', '.join(PRECISIONS)}")
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return "bf16" if native else "fp32"
+
+
+def processor_name() -> str:
+    """The processor as a record names it."""
+    if torch.cuda.is_available():
+        return torch.cuda.get_device_name()
+    return f"{torch.cpu.get_capabilities()['cpu_name']}, {torch.get_num_threads()} threads"

@@ -1,0 +1,92 @@
+"""Any of timm's classification networks as a backbone, with its ImageNet weights."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import timm
+from mmdet.registry import MODELS
+from mmengine.model import BaseModule
+from torch import Tensor, nn
+
+from mmfire.errors import ModelError
+
+
+@MODELS.register_module()
+class TimmBackbone(BaseModule):
+    """Returns the feature maps `out_indices`, counted as timm does: 0 has stride 2.
+
+    `pretrained` is True to download the weights, the path of a file that holds them, or False.
+    They are read in `init_weights`, so building a trained model needs no network.
+    The layers up to feature map `frozen_index` are not trained.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        out_indices: Sequence[int] = (1, 2, 3, 4),
+        pretrained: bool | str = True,
+        frozen_index: int | None = None,
+        norm_eval: bool = True,
+    ) -> None:
+        super().__init__()
+        # Also keeps out timm's "hf-hub:" and "local-dir:" names, which load a config of their own.
+        if ":" in name or not timm.is_model(name):
+            raise ModelError(f"timm has no network called {name!r}")
+        self.name, self.out_indices, self.pretrained = name, tuple(out_indices), pretrained
+        self.norm_eval = norm_eval
+        self.network = self._create(pretrained=False)
+        for layer in self._layers_up_to(frozen_index):
+            layer.requires_grad_(False)
+
+    def init_weights(self) -> None:
+        if self.pretrained:
+            self.network.load_state_dict(self._pretrained_network().state_dict())
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.modules():
+            if isinstance(module, nn.BatchNorm2d) and (
+                self.norm_eval or not module.weight.requires_grad
+            ):
+                module.eval()
+        return self
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.network(images))
+
+    def _create(self, **options: object) -> nn.Module:
+        return timm.create_model(
+            self.name, features_only=True, out_indices=self.out_indices, **options
+        )
+
+    def _pretrained_network(self) -> nn.Module:
+        if self.pretrained is True:
+            try:
+                return self._create(pretrained=True)
+            except Exception as error:  # the hub client's errors share no other base
+                raise ModelError(
+                    f"the ImageNet weights {self.name} could not be downloaded ({error}). To use "
+                    "a file instead: --cfg-options model.backbone.pretrained=FILE"
+                ) from error
+        file = Path(str(self.pretrained)).expanduser()
+        try:
+            weights = timm.models.load_state_dict(str(file), weights_only=True)
+            network = self._create(pretrained=False)
+            missing = network.load_state_dict(
+                # timm's feature networks flatten features.0 to features_0.
+                {key.replace("features.", "features_"): value for key, value in weights.items()},
+                strict=False,
+            ).missing_keys
+        except Exception as error:
+            raise ModelError(f"{file} cannot be read as weights of {self.name}: {error!r}") from error
+        if missing:
+            raise ModelError(f"{file} lacks {len(missing)} weights of {self.name}, as {missing[0]}")
+        return network
+
+    def _layers_up_to(self, index: int | None) -> list[nn.Module]:
+        if index is None:
+            return []
+        last = self.network.feature_info.module_name(index).replace(".", "_")
+        names = [name for name, _ in self.network.named_children()]
+        return list(self.network.children())[: names.index(last) + 1]

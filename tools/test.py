@@ -1,0 +1,8 @@
+"""The same as `mmfire test`."""
+
+import sys
+
+from mmfire.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["test", *sys.argv[1:]]))
