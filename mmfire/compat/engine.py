@@ -1,4 +1,4 @@
-"""Where mmengine assumes an old setuptools or a GPU."""
+"""Where mmengine assumes an old setuptools, an old torch or a GPU."""
 
 import os
 from importlib.util import find_spec
@@ -8,6 +8,7 @@ import torch
 from mmengine.config import Config
 from mmengine.config import config as config_module
 from mmengine.dist import init_dist
+from mmengine.runner import Runner
 
 
 def allow_package_configs() -> None:
@@ -31,6 +32,11 @@ def start_processes(cfg: Config) -> None:
         "broadcast_buffers": False,
         "find_unused_parameters": cfg.get("find_unused_parameters", False),
     }
+
+
+def leave_resuming_to_hooks(runner: Runner) -> None:
+    """Runner's own resuming unpickles objects and runs stored config text; `load_from` stays."""
+    runner._resume = False
 
 
 def _package_folder(package: str) -> str:

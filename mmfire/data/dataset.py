@@ -1,5 +1,7 @@
 """The one type that every label format is read into."""
 
+import hashlib
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +20,10 @@ class Problem:
     file: str
     message: str
     line: int | None = None
+
+    @property
+    def loses_image(self) -> bool:
+        return self.kind in ("unreadable_image", "bad_labels", "no_image")
 
     def __str__(self) -> str:
         place = self.file if self.line is None else f"{self.file}:{self.line}"
@@ -47,6 +53,11 @@ class Sample:
         """Identifies the image wherever its data set is moved to."""
         inside = self.path.is_relative_to(self.source)
         return (self.path.relative_to(self.source) if inside else Path(self.path.name)).as_posix()
+
+    def digest(self) -> str:
+        """Recognises the same file elsewhere, by its name and length, without revealing either."""
+        identity = os.fsencode(f"{self.path.name}:{self.path.stat().st_size}")
+        return hashlib.sha256(identity).hexdigest()[:12]
 
 
 @dataclass(frozen=True)

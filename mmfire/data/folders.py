@@ -5,7 +5,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from mmfire.errors import MmfireError
+
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp"}
+VIDEO_SUFFIXES = {".mp4", ".mov", ".avi", ".mkv", ".m4v", ".webm", ".mpg", ".mpeg", ".wmv", ".mts"}
+# Photos that cannot be decoded are still listed, so that they are reported and not passed over.
+_OTHER_PHOTO_SUFFIXES = {".heic", ".heif", ".avif", ".dng", ".gif", ".jp2", ".cr2", ".nef", ".arw"}
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 
@@ -17,6 +22,23 @@ def natural_key(path: Path) -> list[int | str]:
 
 def is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
+def list_sources(source: Path) -> list[Path]:
+    """The file itself, or the photos and videos below a folder."""
+    if not source.exists():
+        raise MmfireError(f"{source} does not exist")
+    if not source.is_dir():
+        return [source]
+    suffixes = IMAGE_SUFFIXES | VIDEO_SUFFIXES | _OTHER_PHOTO_SUFFIXES
+    files = [file for file in list_files(source) if file.suffix.lower() in suffixes]
+    if not files:
+        raise MmfireError(f"{source} holds no images")
+    return files
 
 
 def list_files(folder: Path) -> list[Path]:

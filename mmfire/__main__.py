@@ -1,0 +1,5 @@
+import sys
+
+from mmfire.cli import main
+
+sys.exit(main())

@@ -1,0 +1,100 @@
+"""`mmfire train` and `mmfire test`, with the flags of MMDetection's own tools."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mmfire.cli import options
+from mmfire.errors import MmfireError
+
+if TYPE_CHECKING:
+    from mmengine.config import Config
+
+
+def add_commands(commands: options.Commands) -> None:
+    train = commands.add_parser("train", help="train a model and write model.pth")
+    _add_shared(train, "default: work_dirs/ and the config's name")
+    train.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
+    train.add_argument("--launcher", choices=("none", "pytorch", "slurm", "mpi"))
+    train.set_defaults(command=_train)
+
+    test = commands.add_parser("test", help="score a model on the test part of its data")
+    _add_shared(test, "where the figures and the plot go (default: beside the checkpoint)")
+    test.add_argument("checkpoint", type=options.path, metavar="CHECKPOINT")
+    options.add_show_dir(test)
+    options.add_json_flag(test)
+    test.set_defaults(command=_test)
+
+
+def _add_shared(parser: argparse.ArgumentParser, work_dir_help: str) -> None:
+    parser.add_argument("config", type=options.path, metavar="CONFIG")
+    parser.add_argument(
+        "--data",
+        type=options.path,
+        action="append",
+        metavar="PATH",
+        help="a data set in YOLO, COCO, Pascal VOC or FLAME's own layout; may be repeated",
+    )
+    options.add_negatives(parser)
+    parser.add_argument("--work-dir", type=options.path, metavar="DIR", help=work_dir_help)
+    parser.add_argument(
+        "--cfg-options",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override the config, as in data.split.method=random",
+    )
+
+
+def parse_overrides(pairs: list[str]) -> dict[str, Any]:
+    from mmengine.config import DictAction
+
+    if malformed := [pair for pair in pairs if "=" not in pair]:
+        raise MmfireError(f"--cfg-options takes KEY=VALUE, not {malformed[0]!r}")
+    parsed = argparse.Namespace()
+    DictAction([], "overrides")(None, parsed, pairs)
+    return parsed.overrides
+
+
+def _config(args: argparse.Namespace) -> "Config":
+    from mmfire.training.config import load_config
+
+    cfg = load_config(args.config, parse_overrides(args.cfg_options))
+    cfg.data.paths = [str(path) for path in args.data or ()] or cfg.data.paths
+    cfg.data.negatives = [str(path) for path in args.negatives] or cfg.data.negatives
+    return cfg
+
+
+def _train(args: argparse.Namespace) -> int:
+    from mmfire.evaluation.scoring import describe_report
+    from mmfire.training.train import train
+
+    cfg = _config(args)
+    cfg.work_dir = str(args.work_dir or cfg.get("work_dir") or Path("work_dirs", args.config.stem))
+    cfg.resume = args.resume
+    cfg.launcher = args.launcher or "none"
+    if record := train(cfg):
+        test = record["test"]
+        print(f"Test: {describe_report(test)}" if test else "There were too few images for a test.")
+        model = Path(cfg.work_dir, "model.pth")
+        synthetic = " (trained on synthetic scenes)" if record["training"]["synthetic"] else ""
+        print(f"Model{synthetic}: {model}\nUse it with: mmfire detect PHOTO --model {model}")
+    return 0
+
+
+def _test(args: argparse.Namespace) -> int:
+    from mmfire.evaluation.scoring import describe_report
+    from mmfire.files import write_json
+    from mmfire.training.test import test
+
+    prefix = "data.split."
+    overrides = parse_overrides(args.cfg_options).items()
+    split = {key.removeprefix(prefix): value for key, value in overrides if key.startswith(prefix)}
+    folder = args.work_dir or args.checkpoint.parent / "test"
+    plot = folder / "precision_recall.png"
+    result = test(_config(args), args.checkpoint, split, plot, args.show_dir)
+    write_json(folder / "metrics.json", result)
+    print(json.dumps(result) if args.json else f"{describe_report(result)}\nSaved in {folder}")
+    return 0

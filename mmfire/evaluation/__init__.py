@@ -1,0 +1,1 @@
+"""Metrics, and the plots and pictures that go with them."""

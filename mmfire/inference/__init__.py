@@ -1,0 +1,1 @@
+"""One Detector and one result type."""

@@ -1,0 +1,71 @@
+"""What a detector returns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+Status = Literal["ok", "warming_up", "unreadable", "unsupported"]
+
+
+class Detection(NamedTuple):
+    box: tuple[float, float, float, float]
+    score: float
+    label: str
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """Boxes as x1, y1, x2, y2 in the pixels of the upright original. `labels` index `classes`."""
+
+    boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
+    scores: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    labels: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    classes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.boxes.shape != (len(self), 4) or self.labels.shape != (len(self),):
+            raise ValueError(f"{self.boxes.shape} boxes do not go with {len(self)} scores")
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __iter__(self) -> Iterator[Detection]:
+        for box, score, label in zip(self.boxes, self.scores, self.labels, strict=True):
+            yield Detection(tuple(box.tolist()), float(score), self.classes[label])
+
+    def select(self, kept: np.ndarray) -> "Detections":
+        return Detections(self.boxes[kept], self.scores[kept], self.labels[kept], self.classes)
+
+    def above(self, threshold: float) -> "Detections":
+        return self.select(self.scores >= threshold)
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [
+            {"box": [round(value, 1) for value in box], "score": round(score, 4), "label": label}
+            for box, score, label in self
+        ]
+
+
+@dataclass(frozen=True)
+class FrameResult:
+    """One frame's outcome. Unless `status` is "ok", having no detections does not mean no fire."""
+
+    source: str
+    status: Status = "ok"
+    detections: Detections = field(default_factory=Detections)
+    frame: int = 0
+    time: float | None = None
+    reason: str | None = None  # why the frame could not be judged
+    pixels: np.ndarray | None = field(default=None, repr=False, compare=False)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "source": self.source,
+            "frame": self.frame,
+            "time": self.time,
+            "status": self.status,
+            "detections": self.detections.to_json(),
+            **({"reason": self.reason} if self.reason else {}),
+        }

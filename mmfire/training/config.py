@@ -1,0 +1,46 @@
+"""Reading a config, and fitting it to the data."""
+
+import copy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from mmfire.compat.engine import allow_package_configs
+from mmfire.errors import MmfireError
+
+
+def load_config(path: Path, options: Mapping[str, Any] | None = None) -> Config:
+    """A config is a Python program, and is run: use only those that you trust."""
+    if not path.is_file():
+        raise MmfireError(f"the config {path} does not exist")
+    allow_package_configs()
+    try:
+        cfg = Config.fromfile(str(path))
+        cfg.merge_from_dict(dict(options or {}))
+    except (SyntaxError, OSError, ImportError, KeyError, TypeError, NameError, ValueError) as error:
+        raise MmfireError(f"the config {path} cannot be loaded: {error}") from error
+    if "data" not in cfg or "model" not in cfg:
+        raise MmfireError(f"{path} needs a `model`, and mmfire's _base_/recipe.py as a base")
+    return cfg
+
+
+def share_data_settings(cfg: Config) -> None:
+    """Hand `cfg.data` to the dataloaders, which hold copies made when the base was read."""
+    for name in ("train_dataloader", "val_dataloader", "test_dataloader"):
+        if cfg.get(name):
+            cfg[name].dataset.data = copy.deepcopy(cfg.data)
+
+
+def set_class_count(model: Any, count: int) -> None:
+    """Set every head's `num_classes`, but for an RPN's, which tells only object from background."""
+    if isinstance(model, list | tuple):
+        for item in model:
+            set_class_count(item, count)
+    elif isinstance(model, dict):
+        if "num_classes" in model:
+            model["num_classes"] = count
+        for key, value in model.items():
+            if key != "rpn_head":
+                set_class_count(value, count)

@@ -1,0 +1,60 @@
+"""A config's `data` section, and the split that it describes."""
+
+import json
+import logging
+import tempfile
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from mmfire.data.loading import describe_problems, load_dataset
+from mmfire.data.splits import Split, SplitSettings, split_dataset
+from mmfire.data.synthetic import write_scenes
+from mmfire.errors import DataError
+
+logger = logging.getLogger(__name__)
+
+FLAME = Path("data/flame")
+
+
+def as_paths(value: Any) -> list[str]:
+    """Absolute paths, from one path or several."""
+    values = [value] if isinstance(value, str | Path) else value or []
+    if "" in values:
+        raise DataError("a data path is empty")
+    return [str(Path(path).expanduser().absolute()) for path in values]
+
+
+def default_paths(scenes_folder: Path) -> list[str]:
+    """What to train on when no data is named: FLAME if it is in place, or generated scenes."""
+    if FLAME.exists() or FLAME.is_symlink():
+        return as_paths(FLAME)
+    logger.warning(
+        "No --data was given and there is no %s, so this run uses SYNTHETIC scenes.\n"
+        "It shows that mmfire works; its model is of no use on real fires.",
+        FLAME,
+    )
+    return as_paths(write_scenes(scenes_folder))
+
+
+def load_split(data: Mapping[str, Any], refresh: bool = False) -> Split:
+    """Read and split once for all three of a run's dataloaders; `refresh` reads anew."""
+    if refresh:
+        _load.cache_clear()
+    if unknown := set(data) - {"paths", "negatives", "split"}:
+        raise DataError(f"data.{min(unknown)} is not a setting; there are paths, negatives and split")
+    paths, negatives = (tuple(as_paths(data.get(key))) for key in ("paths", "negatives"))
+    return _load(paths, negatives, json.dumps(dict(data.get("split", {})), sort_keys=True))
+
+
+@lru_cache(maxsize=1)
+def _load(paths: tuple[str, ...], negatives: tuple[str, ...], split: str) -> Split:
+    try:
+        settings = SplitSettings(**json.loads(split))
+    except TypeError as error:
+        raise DataError(f"data.split is wrong: {error}") from error
+    dataset = load_dataset(paths or default_paths(Path(tempfile.mkdtemp("-mmfire"))), negatives)
+    for line in describe_problems(dataset.problems):
+        logger.warning(line)
+    return split_dataset(dataset, settings)

@@ -1,0 +1,54 @@
+"""Scoring a trained model on the test part of its data, as a config describes the model."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from mmfire.data.splits import describe_split
+from mmfire.errors import DataError
+from mmfire.evaluation.scoring import evaluate, report
+from mmfire.inference.detector import Detector
+from mmfire.models.model_file import ModelFile
+from mmfire.training.config import set_class_count
+from mmfire.training.data_settings import FLAME, load_split
+from mmfire.training.work_dir import WorkDir
+
+logger = logging.getLogger(__name__)
+
+
+def test(
+    cfg: Config,
+    checkpoint: Path,
+    split_options: Mapping[str, Any],
+    plot: Path,
+    show_dir: Path | None,
+) -> dict[str, Any]:
+    """The split is the one that the model was trained with, changed only by `split_options`.
+
+    Taking it from the config would let another seed put training images into the test part.
+    """
+    model = ModelFile.load(checkpoint)
+    set_class_count(cfg.model, len(model.card.classes))
+    detector = Detector(ModelFile(replace(model.card, config=cfg.model), model.weights))
+    data = cfg.data.to_dict()
+    if not data["paths"]:
+        trained_on = _data_trained_on(checkpoint)
+        data = {**trained_on, "negatives": data["negatives"] or trained_on.get("negatives")}
+    data["split"] = {**model.card.training.get("split_settings", {}), **split_options}
+    split = load_split(data, refresh=True)
+    logger.info(describe_split(split.summary()))
+    if not len(split.test):
+        raise DataError("the test part is empty; `mmfire evaluate` scores all of a folder")
+    return report(detector, evaluate(detector, split.test, show_dir), plot)
+
+
+def _data_trained_on(checkpoint: Path) -> dict[str, Any]:
+    if record := WorkDir(checkpoint.parent).read_record():
+        return record["data"]
+    if FLAME.exists():
+        return {"paths": [FLAME]}
+    raise DataError(f"no run.json beside {checkpoint} says what to test on; give --data")
