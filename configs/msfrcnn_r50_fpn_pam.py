@@ -4,5 +4,7 @@ _base_ = "_base_/faster_rcnn_r50_fpn.py"
 
 model = dict(
     neck=[_base_.model.neck, dict(type="PAM", in_channels=256)],
-    test_cfg=dict(rcnn=dict(nms=dict(type="soft_nms", method="gaussian", sigma=0.5, min_score=0.01))),
+    test_cfg=dict(
+        rcnn=dict(nms=dict(type="soft_nms", method="gaussian", sigma=0.5, min_score=0.01))
+    ),
 )

@@ -23,5 +23,7 @@ class Progress:
         self.next_line = now + _SECONDS_BETWEEN_LINES
         each = (now - self.started) / (done - self.first)
         left = timedelta(seconds=round(each * (self.total - done)))
-        logger.info(f"{self.unit} {done}/{self.total}  {each:.2f} s each  {left} left  {note}".strip())
+        logger.info(
+            f"{self.unit} {done}/{self.total}  {each:.2f} s each  {left} left  {note}".strip()
+        )
         return True

@@ -51,7 +51,9 @@ model = dict(
                 min_pos_iou=0.2,
                 ignore_iof_thr=0.5,
             ),
-            sampler=dict(type="RandomSampler", num=256, pos_fraction=0.5, add_gt_as_proposals=False),
+            sampler=dict(
+                type="RandomSampler", num=256, pos_fraction=0.5, add_gt_as_proposals=False
+            ),
             allowed_border=-1,
             pos_weight=-1,
         ),
@@ -66,7 +68,9 @@ model = dict(
                 match_low_quality=False,
                 ignore_iof_thr=0.5,
             ),
-            sampler=dict(type="RandomSampler", num=128, pos_fraction=0.25, add_gt_as_proposals=True),
+            sampler=dict(
+                type="RandomSampler", num=128, pos_fraction=0.25, add_gt_as_proposals=True
+            ),
             pos_weight=-1,
         ),
     ),

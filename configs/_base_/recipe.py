@@ -36,7 +36,10 @@ model = dict(
 # For MMDetection's own validation loop, test loop and inferencer.
 test_pipeline = [
     dict(type="LoadImageFromFile"),
-    dict(type="PackDetInputs", meta_keys=("img_id", "img_path", "ori_shape", "img_shape", "instances")),
+    dict(
+        type="PackDetInputs",
+        meta_keys=("img_id", "img_path", "ori_shape", "img_shape", "instances"),
+    ),
 ]
 val_dataloader, test_dataloader = [
     dict(

@@ -32,7 +32,9 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Ten
 
 
 @_op
-def softnms(boxes: Tensor, scores: Tensor, dets: Tensor, method: int, offset: int, **decay: float) -> Tensor:
+def softnms(
+    boxes: Tensor, scores: Tensor, dets: Tensor, method: int, offset: int, **decay: float
+) -> Tensor:
     kept, decayed = soft_nms(
         _widened(boxes, offset).numpy(force=True),
         scores.float().numpy(force=True),
@@ -46,7 +48,9 @@ def softnms(boxes: Tensor, scores: Tensor, dets: Tensor, method: int, offset: in
 
 
 @_op
-def roi_align_forward(features: Tensor, rois: Tensor, output: Tensor, *_: Tensor, **how: Any) -> None:
+def roi_align_forward(
+    features: Tensor, rois: Tensor, output: Tensor, *_: Tensor, **how: Any
+) -> None:
     if how["pool_mode"] != 1:
         raise NotImplementedError("the mmcv op 'roi_align' needs compiled mmcv for max pooling")
     size = how["aligned_height"], how["aligned_width"]
@@ -79,7 +83,9 @@ def _deform_conv(features: Tensor, offset: Tensor, weight: Tensor, how: dict[str
         )
 
 
-def _gradients(function: Callable[..., Tensor], upstream: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
+def _gradients(
+    function: Callable[..., Tensor], upstream: Tensor, *inputs: Tensor
+) -> tuple[Tensor, ...]:
     with torch.enable_grad():
         leaves = [tensor.detach().requires_grad_() for tensor in inputs]
         return torch.autograd.grad(function(*leaves), leaves, upstream.float())
@@ -103,17 +109,26 @@ def deform_conv_backward_input(
     *_: Tensor,
     **how: int,
 ) -> None:
-    gradients = _gradients(lambda x, o: _deform_conv(x, o, weight, how), grad_output, features, offset)
+    gradients = _gradients(
+        lambda x, o: _deform_conv(x, o, weight, how), grad_output, features, offset
+    )
     grad_features.copy_(gradients[0])
     grad_offset.copy_(gradients[1])
 
 
 @_op
 def deform_conv_backward_parameters(
-    features: Tensor, offset: Tensor, grad_output: Tensor, grad_weight: Tensor, *_: Tensor, **how: int
+    features: Tensor,
+    offset: Tensor,
+    grad_output: Tensor,
+    grad_weight: Tensor,
+    *_: Tensor,
+    **how: int,
 ) -> None:
     # The op is linear in its weight, so the gradient is the same at any weight.
-    (gradient,) = _gradients(lambda w: _deform_conv(features, offset, w, how), grad_output, grad_weight)
+    (gradient,) = _gradients(
+        lambda w: _deform_conv(features, offset, w, how), grad_output, grad_weight
+    )
     grad_weight.add_(gradient, alpha=how["scale"])
 
 
@@ -133,7 +148,9 @@ def masked_col2im_forward(
     output[0, :, rows, columns] = values.to(output.dtype)
 
 
-def _focal_loss(logits: Tensor, labels: Tensor, weight: Tensor, gamma: float, alpha: float) -> Tensor:
+def _focal_loss(
+    logits: Tensor, labels: Tensor, weight: Tensor, gamma: float, alpha: float
+) -> Tensor:
     # A label equal to the number of classes is background.
     targets = labels[:, None] == torch.arange(logits.shape[1], device=labels.device)
     loss = torchvision.ops.sigmoid_focal_loss(logits.float(), targets.float(), alpha, gamma)
@@ -152,4 +169,6 @@ def sigmoid_focal_loss_backward(
     logits: Tensor, labels: Tensor, weight: Tensor, grad_input: Tensor, **shape: float
 ) -> None:
     upstream = torch.ones_like(logits)
-    grad_input.copy_(_gradients(lambda x: _focal_loss(x, labels, weight, **shape), upstream, logits)[0])
+    grad_input.copy_(
+        _gradients(lambda x: _focal_loss(x, labels, weight, **shape), upstream, logits)[0]
+    )

@@ -74,18 +74,26 @@ class CropSource:
         boxes, labels, ignored = map(np.concatenate, zip(*tiles, strict=True))
         return Crop(pixels, boxes.astype(np.float32), labels, ignored)
 
-    def _layout(self, room: np.ndarray, rng: np.random.Generator) -> list[tuple[int, int, int, int]]:
+    def _layout(
+        self, room: np.ndarray, rng: np.random.Generator
+    ) -> list[tuple[int, int, int, int]]:
         """Up to four tiles that fill the crop, the first with `room` if the crop has it."""
         size = self.size
         first = np.maximum(rng.uniform(0.35, 0.65, 2) * size, room).astype(int)
         first[(first > 0.85 * size) | (not self.settings.mosaic)] = size
         spans = [
-            [(0, length), (length, size)] if rng.random() < 0.5 else [(size - length, size), (0, size - length)]
+            [(0, length), (length, size)]
+            if rng.random() < 0.5
+            else [(size - length, size), (0, size - length)]
             for length in first.tolist()
         ]
-        return [(x1, y1, x2, y2) for y1, y2 in spans[1] for x1, x2 in spans[0] if x2 > x1 and y2 > y1]
+        return [
+            (x1, y1, x2, y2) for y1, y2 in spans[1] for x1, x2 in spans[0] if x2 > x1 and y2 > y1
+        ]
 
-    def _target_within(self, size: np.ndarray, members: np.ndarray, rng: np.random.Generator) -> _Target:
+    def _target_within(
+        self, size: np.ndarray, members: np.ndarray, rng: np.random.Generator
+    ) -> _Target:
         target = self._target(members, rng)
         for _ in range(3):
             if (target.room_needed <= size).all():

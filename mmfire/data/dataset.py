@@ -108,5 +108,7 @@ def combine(datasets: Sequence[Dataset]) -> Dataset:
     for dataset in datasets:
         for sample in dataset.with_classes(classes).samples:
             if samples.setdefault(sample.path, sample) is not sample:
-                problems.append(Problem("repeated_image", str(sample.path), "given twice; used once"))
+                problems.append(
+                    Problem("repeated_image", str(sample.path), "given twice; used once")
+                )
     return Dataset(classes, tuple(samples.values()), tuple(problems))

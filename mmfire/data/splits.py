@@ -117,7 +117,9 @@ class _Splitter:
         settings = self.settings
         rng = np.random.default_rng(settings.seed)
         val_size = settings.val * len(indices)
-        own = {part: [i for i in indices if (self.own_parts[i] or "train") == part] for part in PARTS}
+        own = {
+            part: [i for i in indices if (self.own_parts[i] or "train") == part] for part in PARTS
+        }
         held_out = own["val"] or own["test"]
         if settings.method == "auto" and not settings.folds and own["train"] and held_out:
             if own["val"] and own["test"]:

@@ -47,7 +47,9 @@ def match(
     truth, crowd = sample.boxes[sample.labels == label], sample.crowd[sample.labels == label]
     ignored = crowd | ~_within(truth, sizes)
     overlaps = ious(found.boxes, truth)
-    overlaps[:, crowd] = intersections(found.boxes, truth[crowd]) / areas(found.boxes)[:, None].clip(1e-12)
+    overlaps[:, crowd] = intersections(found.boxes, truth[crowd]) / areas(found.boxes)[
+        :, None
+    ].clip(1e-12)
 
     levels = np.arange(len(IOU_THRESHOLDS))
     hits = np.zeros((len(levels), len(found)), bool)

@@ -84,7 +84,11 @@ class Evaluation:
     def _box_rates(self, threshold: float) -> dict[str, Any]:
         scores, hits, truths = self._ranked
         reported = hits[scores >= threshold]
-        return {"precision": _share(reported), "recall": _ratio(reported.sum(), truths), "boxes": truths}
+        return {
+            "precision": _share(reported),
+            "recall": _ratio(reported.sum(), truths),
+            "boxes": truths,
+        }
 
     def _frame_rates(self, threshold: float) -> dict[str, Any]:
         burning = np.array([len(sample.boxes) > 0 for sample in self.dataset.samples])

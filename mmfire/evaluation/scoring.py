@@ -30,7 +30,9 @@ def evaluate(detector: Detector, dataset: Dataset, show_dir: Path | None = None)
     for sample, pixels in parallel_map(_with_pixels, dataset.samples, threads=1):
         candidates.append(detector.candidates(pixels))
         if show_dir:
-            folder = f"{sources.index(sample.source) + 1}_{sample.source.name}" if sources[1:] else ""
+            folder = (
+                f"{sources.index(sample.source) + 1}_{sample.source.name}" if sources[1:] else ""
+            )
             picture = draw(pixels, candidates[-1].above(detector.threshold), sample.boxes)
             write_image(picture_path(show_dir, PurePath(folder, sample.name)), picture)
         progress.update(len(candidates))
@@ -72,7 +74,9 @@ def _in_classes_of(detector: Detector, dataset: Dataset) -> Dataset:
             f"({', '.join(detector.classes)})"
         )
     if unknown:
-        logger.warning("The model does not know %s; those boxes are not scored.", ", ".join(unknown))
+        logger.warning(
+            "The model does not know %s; those boxes are not scored.", ", ".join(unknown)
+        )
     return dataset.with_classes(detector.classes)
 
 

@@ -90,7 +90,9 @@ def _pixels(image: PathLike | Image.Image | np.ndarray) -> np.ndarray:
             raise MmfireError(f"{image} is a folder; use Detector.scan for a result per image")
         return read_image(Path(image))
     if not isinstance(image, np.ndarray):
-        raise TypeError(f"expected a path, a PIL image or a NumPy array, not {type(image).__name__}")
+        raise TypeError(
+            f"expected a path, a PIL image or a NumPy array, not {type(image).__name__}"
+        )
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
         raise ValueError(
             f"expected an (H, W, 3) uint8 array in RGB order, not {image.shape} {image.dtype}"

@@ -25,7 +25,9 @@ class TorchNetwork:
         sample = DetDataSample(
             metainfo={"img_shape": shape, "ori_shape": shape, "scale_factor": (1.0, 1.0)}
         )
-        bgr = torch.from_numpy(pixels.transpose(2, 0, 1)[::-1].copy())  # as MMDetection loads images
+        bgr = torch.from_numpy(
+            pixels.transpose(2, 0, 1)[::-1].copy()
+        )  # as MMDetection loads images
         with DefaultScope.overwrite_default_scope("mmdet"):
             (result,) = self.module.test_step({"inputs": [bgr], "data_samples": [sample]})
         found = result.pred_instances.cpu().numpy()

@@ -1,7 +1,7 @@
 """PAM (MS-FRCNN, Forests 14(3):616) and the attention modules that its paper compares it with.
 
 Each is a neck: it follows another neck, or the backbone, and keeps the shape of every feature map.
-The paper does not describe PAM's two branches, so all four are built from CBAM's (Woo et al., 2018).
+The paper leaves PAM's two branches open, so all four are built from CBAM's (Woo et al., 2018).
 Feature maps are (N, C, H, W).
 """
 
@@ -20,7 +20,9 @@ class ChannelGate(nn.Module):
         super().__init__()
         hidden = max(1, channels // reduction)
         self.with_max = with_max
-        self.mlp = nn.Sequential(nn.Linear(channels, hidden), nn.ReLU(), nn.Linear(hidden, channels))
+        self.mlp = nn.Sequential(
+            nn.Linear(channels, hidden), nn.ReLU(), nn.Linear(hidden, channels)
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         logits = self.mlp(x.mean((2, 3)))

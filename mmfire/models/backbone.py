@@ -79,7 +79,9 @@ class TimmBackbone(BaseModule):
                 strict=False,
             ).missing_keys
         except Exception as error:
-            raise ModelError(f"{file} cannot be read as weights of {self.name}: {error!r}") from error
+            raise ModelError(
+                f"{file} cannot be read as weights of {self.name}: {error!r}"
+            ) from error
         if missing:
             raise ModelError(f"{file} lacks {len(missing)} weights of {self.name}, as {missing[0]}")
         return network

@@ -67,7 +67,9 @@ class ModelFile:
         if content.get("version") != VERSION:
             raise ModelError(f"{path} has format version {content.get('version')}; upgrade mmfire")
         try:
-            return cls(ModelCard(**content["card"]), dict(content["state_dict"]), content["progress"])
+            return cls(
+                ModelCard(**content["card"]), dict(content["state_dict"]), content["progress"]
+            )
         except (KeyError, TypeError, ValueError) as error:
             raise ModelError(f"{path} is damaged: {error!r}") from error
 
@@ -78,8 +80,17 @@ class ModelFile:
             with DefaultScope.overwrite_default_scope("mmdet"):
                 detector = MODELS.build(config)
             detector.load_state_dict(self.weights)
-        except (RuntimeError, TypeError, ValueError, KeyError, AttributeError, AssertionError) as error:
-            raise ModelError(f"the weights and the config do not fit: {str(error)[:400]}") from error
+        except (
+            RuntimeError,
+            TypeError,
+            ValueError,
+            KeyError,
+            AttributeError,
+            AssertionError,
+        ) as error:
+            raise ModelError(
+                f"the weights and the config do not fit: {str(error)[:400]}"
+            ) from error
         if not all(tensor.isfinite().all() for tensor in self.weights.values()):
             raise ModelError("some of the model's weights are not numbers; it would find nothing")
         return detector.eval()

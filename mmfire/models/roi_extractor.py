@@ -52,7 +52,9 @@ class GatherRoIExtractor(SingleRoIExtractor):
         return pooled.view(len(rois), bins_y, bins_x, table.shape[1]).permute(0, 3, 1, 2)
 
 
-def _taps(start: Tensor, end: Tensor, size: Tensor, bins: int, samples: int) -> tuple[Tensor, Tensor]:
+def _taps(
+    start: Tensor, end: Tensor, size: Tensor, bins: int, samples: int
+) -> tuple[Tensor, Tensor]:
     """Along one axis: the cells that each bin reads and their weights, both (R, B, 2S)."""
     steps = (torch.arange(bins * samples) + 0.5).view(bins, samples) / (bins * samples)
     position = start[:, None, None] + steps * (end - start)[:, None, None]

@@ -51,7 +51,9 @@ def _check_type(name: Any, key: str) -> None:
         return
     # Not Registry.get, which falls back on importing the name.
     registries = (MODELS, MODELS.parent, TASK_UTILS)
-    classes = [registry.module_dict[name] for registry in registries if name in registry.module_dict]
+    classes = [
+        registry.module_dict[name] for registry in registries if name in registry.module_dict
+    ]
     if not classes:
         raise ModelError(
             f"the config's {key} is of the type {name!r}, which is not registered. "

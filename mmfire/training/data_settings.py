@@ -43,7 +43,9 @@ def load_split(data: Mapping[str, Any], refresh: bool = False) -> Split:
     if refresh:
         _load.cache_clear()
     if unknown := set(data) - {"paths", "negatives", "split"}:
-        raise DataError(f"data.{min(unknown)} is not a setting; there are paths, negatives and split")
+        raise DataError(
+            f"data.{min(unknown)} is not a setting; there are paths, negatives and split"
+        )
     paths, negatives = (tuple(as_paths(data.get(key))) for key in ("paths", "negatives"))
     return _load(paths, negatives, json.dumps(dict(data.get("split", {})), sort_keys=True))
 

@@ -102,7 +102,9 @@ class FireFrames(BaseDetDataset):
                 "height": sample.height,
                 "instances": [
                     {"bbox": box.tolist(), "bbox_label": int(label), "ignore_flag": int(crowd)}
-                    for box, label, crowd in zip(sample.boxes, sample.labels, sample.crowd, strict=True)
+                    for box, label, crowd in zip(
+                        sample.boxes, sample.labels, sample.crowd, strict=True
+                    )
                 ],
             }
             for number, sample in enumerate(images.samples)

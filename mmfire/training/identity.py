@@ -46,7 +46,11 @@ def training_note(runner: Runner) -> dict[str, Any]:
     return {
         "data": [source.name for source in sources],
         "synthetic": synthetic,
-        **({"warning": "Trained on synthetic scenes; of no use on real fires."} if synthetic else {}),
+        **(
+            {"warning": "Trained on synthetic scenes; of no use on real fires."}
+            if synthetic
+            else {}
+        ),
         "boxes": split.train.box_counts(),
         "split": split.summary(),
         "split_settings": vars(split.settings),
@@ -63,7 +67,12 @@ def training_note(runner: Runner) -> dict[str, Any]:
 
 def _content(dataset: Dataset) -> list[Any]:
     rows = [
-        [sample.digest(), sample.boxes.round(2).tolist(), sample.labels.tolist(), sample.crowd.tolist()]
+        [
+            sample.digest(),
+            sample.boxes.round(2).tolist(),
+            sample.labels.tolist(),
+            sample.crowd.tolist(),
+        ]
         for sample in dataset.samples
     ]
     return [dataset.classes, rows]

@@ -1,4 +1,4 @@
-"""The training loop. A step depends only on the seed and its number, so a run can resume exactly."""
+"""The training loop. A step depends only on the seed and its number, so resuming is exact."""
 
 import math
 import os

@@ -56,7 +56,7 @@ def read_negatives(folder: Path) -> Dataset:
 
 
 def _existing(path: Path) -> Path:
-    path = Path(os.path.abspath(path.expanduser()))
+    path = Path(os.path.normpath(path.expanduser().absolute()))  # links keep the user's names
     if not path.exists():
         raise DataError(f"{path} does not exist")
     return path

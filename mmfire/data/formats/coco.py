@@ -33,7 +33,9 @@ def to_coco(dataset: Dataset, folder: Path) -> dict[str, Any]:
     """The content of a COCO file kept in `folder`; file names are relative to that."""
     images, annotations = [], []
     for image_id, sample in enumerate(dataset.samples, 1):
-        name = Path(os.path.relpath(sample.path.parent.resolve(), folder.resolve()), sample.path.name)
+        name = Path(
+            os.path.relpath(sample.path.parent.resolve(), folder.resolve()), sample.path.name
+        )
         size = {"width": sample.width, "height": sample.height}
         images.append({"id": image_id, "file_name": name.as_posix(), **size})
         rows = zip(sample.boxes.tolist(), sample.labels, sample.crowd, strict=True)

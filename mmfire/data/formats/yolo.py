@@ -76,7 +76,9 @@ def _nearby(layout: Layout, pattern: str) -> list[Path]:
     if part_in_name(layout.root.name):
         files += sorted(layout.root.parent.iterdir())
     matching = [file for file in files if re.fullmatch(pattern, file.name.lower())]
-    return sorted(matching, key=lambda file: (not file.is_relative_to(layout.root), len(file.parts)))
+    return sorted(
+        matching, key=lambda file: (not file.is_relative_to(layout.root), len(file.parts))
+    )
 
 
 def _settings(layout: Layout) -> dict[str, Any]:

@@ -1,0 +1,98 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from mmfire.data.dataset import Dataset
+from mmfire.data.formats.coco import to_coco
+from mmfire.evaluation.metrics import Evaluation
+from mmfire.inference.result import Detections
+from tests.helpers import random_boxes, sample
+
+
+def found(boxes=(), scores=(), labels=None):
+    labels = np.zeros(len(scores), int) if labels is None else labels
+    return Detections(
+        np.array(boxes, float).reshape(-1, 4), np.array(scores), labels, ("a", "b", "c")
+    )
+
+
+def random_case(seed):
+    rng = np.random.default_rng(seed)
+    samples, candidates = [], []
+    for _ in range(12):
+        count, strays = rng.integers(6), rng.choice([0, 4, 330], p=[0.3, 0.6, 0.1])
+        truth, labels = random_boxes(rng, count).round(), rng.integers(2, size=count)
+        samples.append(sample(truth, labels, rng.random(count) < 0.15))
+        near = np.repeat(truth, 3, axis=0) + rng.normal(0, 4, (3 * count, 4))
+        near[:, 2:] = np.maximum(near[:, 2:], near[:, :2] + 1)
+        boxes = np.vstack([near, random_boxes(rng, strays)])
+        labels = np.append(np.repeat(labels, 3), rng.integers(3, size=strays))
+        candidates.append(found(boxes, rng.random(len(boxes)).round(2), labels))  # with ties
+    return Dataset(("a", "b", "c"), tuple(samples)), candidates
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_ap_agrees_with_pycocotools(seed):
+    dataset, candidates = random_case(seed)
+    truth = COCO()
+    truth.dataset = to_coco(dataset, Path())
+    truth.createIndex()
+    results = [
+        dict(
+            image_id=number,
+            category_id=label + 1,
+            bbox=[*box[:2], *(box[2:] - box[:2])],
+            score=score,
+        )
+        for number, one in enumerate(candidates, 1)
+        for box, score, label in zip(one.boxes, one.scores, one.labels, strict=True)
+    ]
+    reference = COCOeval(truth, truth.loadRes(results), "bbox")
+    reference.evaluate()
+    reference.accumulate()
+    reference.summarize()
+    metrics = Evaluation(dataset, candidates).metrics(0.5)
+    ours = [metrics[key] for key in ("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large")]
+    assert [-1 if value is None else value for value in ours] == pytest.approx(reference.stats[:6])
+
+
+BOX, ELSEWHERE = [0, 0, 10, 10], [50, 50, 60, 60]
+
+
+def test_rates_on_a_case_worked_out_on_paper():
+    dataset = Dataset(
+        ("a",), (sample([BOX, ELSEWHERE]), sample([BOX]), sample(), sample(), sample())
+    )
+    candidates = [
+        found([BOX, BOX], [0.9, 0.8]),
+        found([BOX], [0.3]),
+        found([BOX], [0.6]),
+        found(),
+        found(),
+    ]
+    metrics = Evaluation(dataset, candidates).metrics(0.5)
+    keys = ("precision", "recall", "frame_accuracy", "frame_recall", "false_alarm_rate")
+    assert [metrics[key] for key in keys] == pytest.approx([1 / 3, 1 / 3, 3 / 5, 1 / 2, 1 / 3])
+
+
+def test_what_the_data_cannot_define_is_none():
+    only_fire = Evaluation(Dataset(("a",), (sample([BOX]),)), [found()]).metrics(0.5)
+    assert (
+        only_fire["ap50"] == 0 and only_fire["false_alarm_rate"] is only_fire["precision"] is None
+    )
+    no_fire = Evaluation(Dataset(("a",), (sample(),)), [found([BOX], [0.9])]).metrics(0.5)
+    assert no_fire["false_alarm_rate"] == 1 and no_fire["ap50"] is no_fire["recall"] is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_threshold_has_a_better_f1(seed):
+    evaluation = Evaluation(*random_case(seed))
+
+    def f1(threshold):
+        rates = evaluation._box_rates(threshold)
+        return 2 / (1 / rates["precision"] + 1 / rates["recall"]) if rates["recall"] else 0
+
+    assert f1(evaluation.best_threshold()) == pytest.approx(max(map(f1, np.arange(101) / 100)))

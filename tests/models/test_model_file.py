@@ -1,0 +1,89 @@
+import os
+
+import pytest
+import torch
+
+from mmfire import Detector
+from mmfire.errors import ModelError
+
+
+class Payload:
+    def __init__(self, marker):
+        self.marker = marker
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.marker),)
+
+
+def edited(model_path, tmp_path, edit):
+    content = torch.load(model_path, weights_only=True)
+    edit(content)
+    torch.save(content, tmp_path / "edited.pth")
+    return tmp_path / "edited.pth"
+
+
+def test_pickled_objects_do_not_run(model_path, tmp_path):
+    file = edited(model_path, tmp_path, lambda content: content.update(x=Payload(tmp_path / "ran")))
+    with pytest.raises(ModelError, match="Python objects"):
+        Detector(file)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_stored_config_text_does_not_run(model_path, tmp_path):
+    text = f"import os; os.mkdir({str(tmp_path / 'ran')!r})"
+    Detector(edited(model_path, tmp_path, lambda content: content["meta"].update(cfg=text)))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("backbone", {"type": "os.mkdir", "path": "ran"}, "not registered"),
+        ("backbone", {"type": os.mkdir.__name__}, "not registered"),
+        ("backbone", {"type": "PAM", "_scope_": "elsewhere"}, "may not hold"),
+        ("backbone", [["type", "os.mkdir"]], "hides a type"),
+        ("backbone", {"type": "TimmBackbone", "name": "local-dir:."}, "no network"),
+        ("test_cfg", {"rcnn": {"nms": {"type": "__import__('os').mkdir('ran')"}}}, "kind of nms"),
+        ("type", "KnowledgeDistillationSingleStageDetector", "loads other files"),
+    ],
+)
+def test_a_config_can_name_only_network_parts(
+    model_path, tmp_path, monkeypatch, key, value, message
+):
+    monkeypatch.chdir(tmp_path)
+    file = edited(
+        model_path, tmp_path, lambda content: content["card"]["config"].update({key: value})
+    )
+    with pytest.raises(ModelError, match=message):
+        Detector(file)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda content: content.update(version=2), "version 2"),
+        (lambda content: content.pop("format"), "not a model that mmfire wrote"),
+        (lambda content: content["card"].pop("classes"), "damaged"),
+        (lambda content: content["state_dict"].popitem(), "do not fit"),
+        (
+            lambda content: content["state_dict"]["rpn_head.rpn_cls.bias"].fill_(torch.nan),
+            "not numbers",
+        ),
+    ],
+)
+def test_a_faulty_file_is_explained(model_path, tmp_path, edit, message):
+    with pytest.raises(ModelError, match=message):
+        Detector(edited(model_path, tmp_path, edit))
+
+
+def test_a_cut_off_file_is_explained(model_path, tmp_path):
+    (tmp_path / "cut.pth").write_bytes(model_path.read_bytes()[:5000])
+    with pytest.raises(ModelError, match="cut off"):
+        Detector(tmp_path / "cut.pth")
+
+
+def test_the_card_describes_the_data_without_its_path(detector, scenes):
+    note = detector.card.training
+    assert note["data"] == ["scenes"] and note["synthetic"] and note["split"]["method"] == "blocked"
+    assert str(scenes.parent) not in repr(detector.card)
