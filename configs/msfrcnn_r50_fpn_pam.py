@@ -1,6 +1,6 @@
 # MS-FRCNN (Forests 14(3):616): Faster R-CNN with ResNet-50, FPN, PAM and Gaussian soft-NMS.
 
-_base_ = "_base_/faster_rcnn_r50_fpn.py"
+_base_ = "baselines/faster_rcnn_r50_fpn.py"
 
 model = dict(
     neck=[_base_.model.neck, dict(type="PAM", in_channels=256)],

@@ -1,12 +1,20 @@
-"""Progress lines with the time left."""
+"""Messages and progress lines."""
 
 import logging
 import time
 from datetime import timedelta
+from typing import TextIO
 
 logger = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LINES = 15
+
+
+def log_to(stream: TextIO) -> None:
+    """Send mmfire's messages, and no others, to `stream`."""
+    root = logging.getLogger("mmfire")
+    root.handlers, root.propagate = [logging.StreamHandler(stream)], False
+    root.setLevel(logging.INFO)
 
 
 class Progress:

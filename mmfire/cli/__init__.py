@@ -1,14 +1,14 @@
 """The `mmfire` command. Each command imports what it needs when it runs, so `--help` is quick."""
 
 import argparse
-import logging
 import os
 import sys
 from collections.abc import Sequence
 
 from mmfire import __version__
-from mmfire.cli import data, detect, evaluate, train
+from mmfire.cli import data, detect, evaluate, tables, train
 from mmfire.errors import MmfireError
+from mmfire.progress import log_to
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -18,15 +18,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="mmfire", description="Find forest fires early.")
     parser.add_argument("--version", action="version", version=f"mmfire {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (detect, train, evaluate, data):
+    for module in (detect, train, evaluate, data, tables):
         module.add_commands(commands)
     args = parser.parse_args(argv)
 
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    logger = logging.getLogger("mmfire")
-    logger.handlers = [logging.StreamHandler(sys.stderr)]
-    logger.propagate = False
-    logger.setLevel(logging.INFO)
+    log_to(sys.stderr)
     try:
         return args.command(args)
     except (MmfireError, OSError) as error:

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mmfire.cli.options import SOME_INPUT_UNUSED, Commands, add_model_options, load_detector, path
+from mmfire.cli.options import PARTLY_DONE, Commands, add_model_options, load_detector, path
 from mmfire.errors import MmfireError
 from mmfire.files import atomic_write
 
@@ -61,7 +61,7 @@ def _detect(args: argparse.Namespace) -> int:
     if len(pictures) > 1:
         summary = "{0[found]} with detections, {0[clear]} without, {0[unchecked]} not checked"
         print(f"{len(pictures)} files: {summary.format(tally)}", file=sys.stderr)
-    return SOME_INPUT_UNUSED if tally["unchecked"] else 0
+    return PARTLY_DONE if tally["unchecked"] else 0
 
 
 def _plan(source: Path, save: Path | None) -> dict[Path, Path | None]:

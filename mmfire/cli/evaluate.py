@@ -38,4 +38,4 @@ def _evaluate(args: argparse.Namespace) -> int:
     result = report(detector, evaluate(detector, dataset, args.show_dir), args.plot)
     result["images_left_out"] = sum(problem.loses_image for problem in dataset.problems)
     print(json.dumps(result) if args.json else describe_report(result))
-    return options.SOME_INPUT_UNUSED if result["images_left_out"] else 0
+    return options.PARTLY_DONE if result["images_left_out"] else 0

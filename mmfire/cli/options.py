@@ -5,7 +5,7 @@ import importlib
 import logging
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mmfire.errors import MmfireError
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
-SOME_INPUT_UNUSED = 1
+PARTLY_DONE = 1
 
 
 def path(text: str) -> Path:
@@ -40,6 +40,43 @@ def add_negatives(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--data",
+        type=path,
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="a data set in YOLO, COCO, Pascal VOC or FLAME's own layout; may be repeated",
+    )
+    add_negatives(parser)
+    parser.add_argument(
+        "--cfg-options",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override the config, as in data.split.method=random",
+    )
+
+
+def overrides(args: argparse.Namespace) -> dict[str, Any]:
+    """The run options as changes to a config."""
+    given = {"data.paths": args.data, "data.negatives": args.negatives}
+    paths = {key: list(map(str, values)) for key, values in given.items() if values}
+    return parse_pairs(args.cfg_options) | paths
+
+
+def parse_pairs(pairs: list[str]) -> dict[str, Any]:
+    from mmengine.config import DictAction
+
+    if malformed := [pair for pair in pairs if "=" not in pair]:
+        raise MmfireError(f"expected KEY=VALUE, not {malformed[0]!r}")
+    parsed = argparse.Namespace()
+    DictAction([], "pairs")(None, parsed, pairs)
+    return parsed.pairs
+
+
 def add_show_dir(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--show-dir", type=path, metavar="DIR", help="save pictures with true and found boxes"
@@ -62,11 +99,16 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def allow_local_modules() -> None:
+    """Let a config or --import name a module in the current folder; it can shadow no other."""
+    sys.path.append(str(Path.cwd()))
+
+
 def load_detector(args: argparse.Namespace) -> "Detector":
     from mmfire.inference.detector import Detector
 
     if args.modules:
-        sys.path.append(str(Path.cwd()))
+        allow_local_modules()
     try:
         for module in args.modules:
             importlib.import_module(module)

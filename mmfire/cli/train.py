@@ -3,10 +3,9 @@
 import argparse
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mmfire.cli import options
-from mmfire.errors import MmfireError
 
 if TYPE_CHECKING:
     from mmengine.config import Config
@@ -29,42 +28,15 @@ def add_commands(commands: options.Commands) -> None:
 
 def _add_shared(parser: argparse.ArgumentParser, work_dir_help: str) -> None:
     parser.add_argument("config", type=options.path, metavar="CONFIG")
-    parser.add_argument(
-        "--data",
-        type=options.path,
-        action="append",
-        metavar="PATH",
-        help="a data set in YOLO, COCO, Pascal VOC or FLAME's own layout; may be repeated",
-    )
-    options.add_negatives(parser)
+    options.add_run_options(parser)
     parser.add_argument("--work-dir", type=options.path, metavar="DIR", help=work_dir_help)
-    parser.add_argument(
-        "--cfg-options",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="KEY=VALUE",
-        help="override the config, as in data.split.method=random",
-    )
-
-
-def parse_overrides(pairs: list[str]) -> dict[str, Any]:
-    from mmengine.config import DictAction
-
-    if malformed := [pair for pair in pairs if "=" not in pair]:
-        raise MmfireError(f"--cfg-options takes KEY=VALUE, not {malformed[0]!r}")
-    parsed = argparse.Namespace()
-    DictAction([], "overrides")(None, parsed, pairs)
-    return parsed.overrides
 
 
 def _config(args: argparse.Namespace) -> "Config":
     from mmfire.training.config import load_config
 
-    cfg = load_config(args.config, parse_overrides(args.cfg_options))
-    cfg.data.paths = [str(path) for path in args.data or ()] or cfg.data.paths
-    cfg.data.negatives = [str(path) for path in args.negatives] or cfg.data.negatives
-    return cfg
+    options.allow_local_modules()
+    return load_config(args.config, options.overrides(args))
 
 
 def _train(args: argparse.Namespace) -> int:
@@ -90,7 +62,7 @@ def _test(args: argparse.Namespace) -> int:
     from mmfire.training.test import test
 
     prefix = "data.split."
-    overrides = parse_overrides(args.cfg_options).items()
+    overrides = options.overrides(args).items()
     split = {key.removeprefix(prefix): value for key, value in overrides if key.startswith(prefix)}
     folder = args.work_dir or args.checkpoint.parent / "test"
     plot = folder / "precision_recall.png"

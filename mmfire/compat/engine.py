@@ -1,20 +1,11 @@
-"""Where mmengine assumes an old setuptools, an old torch or a GPU."""
+"""Where mmengine assumes an old torch or a GPU."""
 
 import os
-from importlib.util import find_spec
-from pathlib import Path
 
 import torch
 from mmengine.config import Config
-from mmengine.config import config as config_module
 from mmengine.dist import init_dist
 from mmengine.runner import Runner
-
-
-def allow_package_configs() -> None:
-    """Make `_base_ = 'mmdet::...'` work: mmengine finds packages with the removed pkg_resources."""
-    config_module.is_installed = lambda package: find_spec(package) is not None
-    config_module.get_installed_path = _package_folder
 
 
 def start_processes(cfg: Config) -> None:
@@ -39,10 +30,3 @@ def start_processes(cfg: Config) -> None:
 def leave_resuming_to_hooks(runner: Runner) -> None:
     """Runner's own resuming unpickles objects and runs stored config text; `load_from` stays."""
     runner._resume = False
-
-
-def _package_folder(package: str) -> str:
-    spec = find_spec(package)
-    if spec is None or spec.origin is None:
-        raise ModuleNotFoundError(f"{package} is not installed")
-    return str(Path(spec.origin).parent)

@@ -69,6 +69,10 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.samples)
 
+    @property
+    def sources(self) -> list[Path]:
+        return list(dict.fromkeys(sample.source for sample in self.samples))
+
     def subset(self, indices: Iterable[int]) -> "Dataset":
         return Dataset(self.classes, tuple(self.samples[index] for index in indices))
 

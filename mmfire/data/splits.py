@@ -82,13 +82,17 @@ def describe_split(summary: dict[str, Any]) -> str:
     )
 
 
+def neighbour_blocks(dataset: Dataset) -> dict[Path, int]:
+    """A number for each image's block: the unit that `blocked` keeps together."""
+    splitter = _Splitter(dataset, SplitSettings())
+    blocks = [block for indices in _by_source(dataset) for block in splitter.blocks(indices)]
+    return {dataset.samples[i].path: number for number, block in enumerate(blocks) for i in block}
+
+
 def split_dataset(dataset: Dataset, settings: SplitSettings) -> Split:
     """Split each source by itself, so that every part holds some of each."""
     splitter = _Splitter(dataset, settings)
-    sources: dict[Path, Indices] = defaultdict(list)
-    for index, sample in enumerate(dataset.samples):
-        sources[sample.source].append(index)
-    methods, divided = zip(*map(splitter.split_source, sources.values()), strict=True)
+    methods, divided = zip(*map(splitter.split_source, _by_source(dataset)), strict=True)
     parts = {part: sorted(index for one in divided for index in one[part]) for part in PARTS}
     if "blocked" in methods and not {"own", "random"} & set(methods):
         parts = splitter.without_twins(parts)  # also between sources
@@ -125,11 +129,11 @@ class _Splitter:
             if own["val"] and own["test"]:
                 return "own", own
             # One held-out part cannot both choose the threshold and score it.
-            train, val = self._carve(self._blocks(own["train"]), val_size, rng)
+            train, val = self._carve(self.blocks(own["train"]), val_size, rng)
             return "own", {"train": train, "val": val, "test": held_out}
         if settings.method == "random":
             return "random", self._random(indices, val_size, rng)
-        blocks = self._blocks(indices)
+        blocks = self.blocks(indices)
         if settings.folds and len(blocks) < settings.folds and self.has_boxes[indices].any():
             raise DataError(f"{len(indices)} images are too few for {settings.folds} folds")
         folds = self._deal(blocks, min(settings.folds or DEFAULT_FOLDS, len(blocks)), rng)
@@ -162,7 +166,7 @@ class _Splitter:
         cut = round(val_size)
         return {"train": rest[cut:], "val": rest[:cut], "test": test.tolist()}
 
-    def _blocks(self, indices: Indices) -> list[Indices]:
+    def blocks(self, indices: Indices) -> list[Indices]:
         """Stretches of neighbours in name order, each holding whole groups of near-duplicates."""
         groups: dict[int, Indices] = defaultdict(list)
         for index, group in zip(indices, duplicate_groups(self.fingerprints[indices]), strict=True):
@@ -202,6 +206,13 @@ class _Splitter:
         # A threshold can only be chosen where there is something to find.
         folds.sort(key=lambda fold: not self.has_boxes[_joined(fold)].any())
         return _joined([block for fold in folds[1:] for block in fold]), _joined(folds[0])
+
+
+def _by_source(dataset: Dataset) -> list[Indices]:
+    sources: dict[Path, Indices] = defaultdict(list)
+    for index, sample in enumerate(dataset.samples):
+        sources[sample.source].append(index)
+    return list(sources.values())
 
 
 def _joined(blocks: list[Indices]) -> Indices:

@@ -7,22 +7,25 @@ from typing import Any
 import numpy as np
 
 from mmfire.data.dataset import Dataset
-from mmfire.evaluation.matching import ALL_SIZES, IOU_THRESHOLDS, Matches, match
+from mmfire.evaluation.matching import ALL_SIZES, Matches, match
 from mmfire.inference.result import Detections
 
 RECALLS = np.linspace(0, 1, 101)
 SIZES = {"small": (0.0, 32.0**2), "medium": (32.0**2, 96.0**2), "large": (96.0**2, np.inf)}
 
 
+def precision_curve(hits: np.ndarray, truths: int) -> np.ndarray:
+    """The best precision at each of RECALLS or beyond, from detections ranked by score."""
+    right = np.cumsum(hits)
+    precision = right / np.arange(1, len(right) + 1)
+    envelope = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
+    return envelope[np.searchsorted(right / truths, RECALLS)]
+
+
 def precision_curves(matches: Matches) -> np.ndarray:
-    """(IoU thresholds, RECALLS): the best precision at each recall or beyond."""
-    curves = np.zeros((len(IOU_THRESHOLDS), len(RECALLS)))
-    for curve, hits, counted in zip(curves, matches.hits, matches.counted, strict=True):
-        right = np.cumsum(hits[counted])
-        precision = right / np.arange(1, len(right) + 1)
-        envelope = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
-        curve[:] = envelope[np.searchsorted(right / matches.truths, RECALLS)]
-    return curves
+    """A `precision_curve` for each IoU threshold."""
+    levels = zip(matches.hits, matches.counted, strict=True)
+    return np.array([precision_curve(hits[counted], matches.truths) for hits, counted in levels])
 
 
 class Evaluation:

@@ -1,25 +1,40 @@
 """The precision-recall plot."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from mmfire.evaluation.metrics import RECALLS
 from mmfire.files import atomic_write
 
+COLOURS = [f"C{index}" for index in range(10)]
+
 
 def plot_precision_recall(curves: Mapping[str, np.ndarray], title: str, path: Path) -> None:
     """One line for each named precision curve at IoU 0.5."""
-    figure = Figure(figsize=(5.5, 4.5), layout="constrained")
+    with legend_plot(title, path) as axes:
+        axes.set_prop_cycle(cycler(linestyle=["-", "--", ":"]) * cycler(color=COLOURS))
+        for name, curve in curves.items():
+            label = f"{name} (AP50 {100 * curve.mean():.1f})"
+            axes.plot(RECALLS, curve, drawstyle="steps-pre", label=label)
+        axes.set(xlabel="Recall", ylabel="Precision at IoU 0.5", xlim=(0, 1), ylim=(0, 1.02))
+
+
+@contextmanager
+def legend_plot(title: str, path: Path) -> Iterator[Axes]:
+    """Axes to draw on, saved as a PNG with a legend of their lines beside them."""
+    figure = Figure(figsize=(8.5, 4.8), layout="constrained")
     axes = figure.subplots()
-    lines = [axes.plot(RECALLS, curve, drawstyle="steps-pre")[0] for curve in curves.values()]
-    labels = [f"{name} (AP50 {100 * curve.mean():.1f})" for name, curve in curves.items()]
-    axes.set(xlabel="Recall", ylabel="Precision at IoU 0.5", xlim=(0, 1), ylim=(0, 1.02))
     axes.grid(alpha=0.3)
-    texts = [axes.set_title(title), *axes.legend(lines, labels, loc="lower left").get_texts()]
-    for text in texts:
+    yield axes
+    labels = [str(line.get_label()) for line in axes.lines]
+    legend = figure.legend(axes.lines, labels, loc="outside right center", fontsize="small")
+    for text in (figure.suptitle(title), *legend.get_texts()):
         text.set_parse_math(False)  # a user's name may hold dollar signs
     with atomic_write(path) as stream:
-        figure.savefig(stream, format="png", dpi=150)
+        figure.savefig(stream, format="png", dpi=120)

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 def evaluate(detector: Detector, dataset: Dataset, show_dir: Path | None = None) -> Evaluation:
     """Detect on whole frames. With `show_dir`, save each with its true and found boxes."""
     dataset = _in_classes_of(detector, dataset)
-    sources = list(dict.fromkeys(sample.source for sample in dataset.samples))
+    sources = dataset.sources
     progress = Progress("image", len(dataset))
     candidates: list[Detections] = []
     for sample, pixels in parallel_map(_with_pixels, dataset.samples, threads=1):
@@ -39,6 +39,18 @@ def evaluate(detector: Detector, dataset: Dataset, show_dir: Path | None = None)
     return Evaluation(dataset, candidates)
 
 
+def calibrate(detector: Detector, validation: Dataset) -> Evaluation | None:
+    """Set the detector's threshold to the best one on `validation`."""
+    logger.info("Choosing the threshold on %d validation images", len(validation))
+    evaluation = evaluate(detector, validation) if len(validation) else None
+    threshold = evaluation.best_threshold() if evaluation else None
+    if threshold is None:
+        logger.warning("Nothing was found in them, so the threshold stays %s.", detector.threshold)
+    else:
+        detector.threshold = threshold
+    return evaluation
+
+
 def report(detector: Detector, evaluation: Evaluation, plot: Path | None = None) -> dict[str, Any]:
     """The metrics, with what a reader must know to trust them. Draws the curves to `plot`."""
     samples = evaluation.dataset.samples
@@ -46,7 +58,7 @@ def report(detector: Detector, evaluation: Evaluation, plot: Path | None = None)
     result = {
         **evaluation.metrics(detector.threshold),
         "images_seen_in_training": sum(sample.digest() in seen for sample in samples),
-        "synthetic_data": any(map(is_synthetic, {sample.source for sample in samples})),
+        "synthetic_data": any(map(is_synthetic, evaluation.dataset.sources)),
         "synthetic_model": detector.card.synthetic,
     }
     if plot and evaluation.curves:

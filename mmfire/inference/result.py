@@ -47,6 +47,14 @@ class Detections:
             for box, score, label in self
         ]
 
+    @classmethod
+    def from_json(cls, items: list[dict[str, Any]]) -> "Detections":
+        classes, labels = np.unique([item["label"] for item in items], return_inverse=True)
+        boxes = np.array([item["box"] for item in items], float).reshape(-1, 4)
+        return cls(
+            boxes, np.array([item["score"] for item in items]), labels, tuple(classes.tolist())
+        )
+
 
 @dataclass(frozen=True)
 class FrameResult:

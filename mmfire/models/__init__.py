@@ -1,8 +1,26 @@
 """The network parts that mmfire adds to MMDetection's registries."""
 
 from mmfire.models.attention import CBAM, PAM, SAM, SE
+from mmfire.models.attentive_rpn import AttentiveRPNHead
 from mmfire.models.backbone import TimmBackbone
+from mmfire.models.guided_anchoring import GuidedRPNHead
+from mmfire.models.inception import InceptionV3Backbone
 from mmfire.models.preprocessor import FramePreprocessor
 from mmfire.models.roi_extractor import GatherRoIExtractor
+from mmfire.models.yolov4 import CSPDarknet53, YOLOv4Head, YOLOv4Neck
 
-__all__ = ["CBAM", "PAM", "SAM", "SE", "FramePreprocessor", "GatherRoIExtractor", "TimmBackbone"]
+__all__ = [
+    "CBAM",
+    "PAM",
+    "SAM",
+    "SE",
+    "AttentiveRPNHead",
+    "CSPDarknet53",
+    "FramePreprocessor",
+    "GatherRoIExtractor",
+    "GuidedRPNHead",
+    "InceptionV3Backbone",
+    "TimmBackbone",
+    "YOLOv4Head",
+    "YOLOv4Neck",
+]

@@ -14,7 +14,7 @@ from mmfire.errors import ModelError
 
 @MODELS.register_module()
 class TimmBackbone(BaseModule):
-    """Returns the feature maps `out_indices`, counted as timm does: 0 has stride 2.
+    """Returns the feature maps `out_indices`, counted as timm counts them.
 
     `pretrained` is True to download the weights, the path of a file that holds them, or False.
     They are read in `init_weights`, so building a trained model needs no network.

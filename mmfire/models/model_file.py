@@ -2,7 +2,7 @@
 
 import pickle
 import zipfile
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,12 +39,20 @@ class ModelCard:
     def synthetic(self) -> bool:
         return bool(self.training.get("synthetic"))
 
+    def summary(self) -> dict[str, Any]:
+        """What a record says of the model."""
+        note = {key: value for key, value in self.training.items() if key != "image_digests"}
+        return {"classes": self.classes, "frame_size": self.frame_size, "training": note}
+
 
 @dataclass(frozen=True)
 class ModelFile:
     card: ModelCard
     weights: dict[str, Tensor]
     progress: dict[str, Any] | None = None  # in a checkpoint, what is needed to go on training
+
+    def with_card(self, **changes: Any) -> "ModelFile":
+        return ModelFile(replace(self.card, **changes), self.weights)
 
     def save(self, path: Path) -> None:
         content = {

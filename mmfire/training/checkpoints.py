@@ -12,8 +12,9 @@ from mmengine.runner import Runner
 from mmfire.errors import TrainingError
 from mmfire.models.model_file import ModelCard, ModelFile
 from mmfire.models.safe_config import safe_config
-from mmfire.training.identity import changed_sections, run_identity, training_note
+from mmfire.training.identity import changed_sections, run_identity
 from mmfire.training.loop import bare_model
+from mmfire.training.note import training_note
 from mmfire.training.watch import diverged
 
 logger = logging.getLogger(__name__)

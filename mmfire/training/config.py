@@ -7,22 +7,29 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmfire.compat.engine import allow_package_configs
+from mmfire.compat.configs import allow_package_configs
 from mmfire.errors import MmfireError
 
 
-def load_config(path: Path, options: Mapping[str, Any] | None = None) -> Config:
+def load_config(
+    path: Path, options: Mapping[str, Any] | None = None, imports: bool = True
+) -> Config:
+    cfg = read_config(path, options, imports)
+    if "data" not in cfg or "model" not in cfg:
+        raise MmfireError(f"{path} needs a `model`, and mmfire's _base_/recipe.py as a base")
+    return cfg
+
+
+def read_config(path: Path, options: Mapping[str, Any] | None, imports: bool) -> Config:
     """A config is a Python program, and is run: use only those that you trust."""
     if not path.is_file():
         raise MmfireError(f"the config {path} does not exist")
     allow_package_configs()
     try:
-        cfg = Config.fromfile(str(path))
+        cfg = Config.fromfile(str(path), import_custom_modules=imports)
         cfg.merge_from_dict(dict(options or {}))
     except (SyntaxError, OSError, ImportError, KeyError, TypeError, NameError, ValueError) as error:
         raise MmfireError(f"the config {path} cannot be loaded: {error}") from error
-    if "data" not in cfg or "model" not in cfg:
-        raise MmfireError(f"{path} needs a `model`, and mmfire's _base_/recipe.py as a base")
     return cfg
 
 

@@ -1,6 +1,5 @@
 """A config's `data` section, and the split that it describes."""
 
-import json
 import logging
 import tempfile
 from collections.abc import Mapping
@@ -8,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from mmfire.data.dataset import Dataset
 from mmfire.data.loading import describe_problems, load_dataset
 from mmfire.data.splits import Split, SplitSettings, split_dataset
 from mmfire.data.synthetic import write_scenes
@@ -38,25 +38,26 @@ def default_paths(scenes_folder: Path) -> list[str]:
     return as_paths(write_scenes(scenes_folder))
 
 
-def load_split(data: Mapping[str, Any], refresh: bool = False) -> Split:
-    """Read and split once for all three of a run's dataloaders; `refresh` reads anew."""
+def load_data(data: Mapping[str, Any], refresh: bool = False) -> Dataset:
+    """Read once for all of a run's dataloaders; `refresh` reads anew."""
     if refresh:
         _load.cache_clear()
     if unknown := set(data) - {"paths", "negatives", "split"}:
-        raise DataError(
-            f"data.{min(unknown)} is not a setting; there are paths, negatives and split"
-        )
-    paths, negatives = (tuple(as_paths(data.get(key))) for key in ("paths", "negatives"))
-    return _load(paths, negatives, json.dumps(dict(data.get("split", {})), sort_keys=True))
+        raise DataError(f"data.{min(unknown)} is not one of paths, negatives and split")
+    return _load(tuple(as_paths(data.get("paths"))), tuple(as_paths(data.get("negatives"))))
+
+
+def load_split(data: Mapping[str, Any], refresh: bool = False) -> Split:
+    try:
+        settings = SplitSettings(**data.get("split", {}))
+    except TypeError as error:
+        raise DataError(f"data.split is wrong: {error}") from error
+    return split_dataset(load_data(data, refresh), settings)
 
 
 @lru_cache(maxsize=1)
-def _load(paths: tuple[str, ...], negatives: tuple[str, ...], split: str) -> Split:
-    try:
-        settings = SplitSettings(**json.loads(split))
-    except TypeError as error:
-        raise DataError(f"data.split is wrong: {error}") from error
+def _load(paths: tuple[str, ...], negatives: tuple[str, ...]) -> Dataset:
     dataset = load_dataset(paths or default_paths(Path(tempfile.mkdtemp("-mmfire"))), negatives)
     for line in describe_problems(dataset.problems):
         logger.warning(line)
-    return split_dataset(dataset, settings)
+    return dataset

@@ -22,7 +22,10 @@ from mmfire.training.data_settings import load_split
 
 @DATASETS.register_module()
 class FireCrops(TorchDataset):
-    """Crops of the training part. Sizes and `count` left at None follow the data."""
+    """Crops of the training part. Sizes and `count` left at None follow the data.
+
+    `lengthen` multiplies the count, for a model that starts without pretrained weights.
+    """
 
     def __init__(
         self,
@@ -30,6 +33,7 @@ class FireCrops(TorchDataset):
         frame_size: int | None = None,
         size: int | None = None,
         count: int | None = None,
+        lengthen: float = 1,
         **settings: Any,
     ) -> None:
         self.split = load_split(data)
@@ -38,7 +42,7 @@ class FireCrops(TorchDataset):
             raise DataError(f"the {len(self.images)} training images hold no box to learn from")
         self.frame_size = frame_size or choose_frame_size(self.images)
         self.size = size or choose_crop_size(self.images, self.frame_size)
-        self.count = count or default_crop_count(self.images)
+        self.count = round(lengthen * (count or default_crop_count(self.images)))
         self.metainfo = {"classes": self.images.classes}
         self.settings = CropSettings(**settings)
         self._source: CropSource | None = None

@@ -1,34 +1,37 @@
-"""What a run was: enough to tell it from another, and to describe it in its model file."""
+"""What decides a run's result, as digests: enough to tell one run from another."""
 
-import hashlib
-import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
-from mmengine.runner import Runner
 
-from mmfire import __version__
 from mmfire.data.dataset import PARTS, Dataset
 from mmfire.data.splits import Split
-from mmfire.data.synthetic import is_synthetic
-from mmfire.hardware import processor_name
+from mmfire.digests import digest
 
-_SECTIONS = ("model", "optim_wrapper", "param_scheduler", "custom_hooks", "randomness", "load_from")
+_SECTIONS = ("optim_wrapper", "param_scheduler", "custom_hooks", "randomness", "load_from")
+
+
+def settings_identity(cfg: Config) -> dict[str, str]:
+    """How the weights are trained. How they are then used, `model.test_cfg`, is no part of it."""
+    loader = cfg.train_dataloader
+    sections = {
+        "model settings": {key: value for key, value in cfg.model.items() if key != "test_cfg"},
+        **{f"{name} settings": cfg.get(name) for name in _SECTIONS},
+        "crops": {key: value for key, value in loader.dataset.items() if key != "data"},
+        "steps": [cfg.train_cfg.get("max_iters"), loader.batch_size],
+        "precision": cfg.train_cfg.get("precision"),
+    }
+    return {name: digest(value) for name, value in sections.items()}
+
+
+def data_identity(split: Split) -> str:
+    """The images and boxes of each part, wherever the files lie."""
+    return digest([_content(getattr(split, part)) for part in PARTS])
 
 
 def run_identity(cfg: Config, split: Split, processes: int) -> dict[str, str]:
-    """A digest of each thing that decides a run's result. Where the files lie is not one."""
-    crops = {key: value for key, value in cfg.train_dataloader.dataset.items() if key != "data"}
-    sections = {
-        **{f"{name} settings": cfg.get(name) for name in _SECTIONS},
-        "crops": crops,
-        "steps": cfg.train_cfg.get("max_iters"),
-        "batches": [cfg.train_dataloader.batch_size, processes],
-        "data": [_content(getattr(split, part)) for part in PARTS],
-    }
-    return {name: _digest(value) for name, value in sections.items()}
+    return {**settings_identity(cfg), "data": data_identity(split), "processes": str(processes)}
 
 
 def changed_sections(before: Mapping[str, str], now: Mapping[str, str]) -> str:
@@ -36,47 +39,9 @@ def changed_sections(before: Mapping[str, str], now: Mapping[str, str]) -> str:
     return ", ".join(name for name in now if before.get(name) != now[name])
 
 
-def training_note(runner: Runner) -> dict[str, Any]:
-    """Names data by its folder only: a model file gets shared, and a full path is private."""
-    loop = runner.train_loop
-    crops = loop.dataloader.dataset
-    split: Split = crops.split
-    sources: dict[Path, None] = dict.fromkeys(sample.source for sample in split.train.samples)
-    synthetic = any(map(is_synthetic, sources))
-    return {
-        "data": [source.name for source in sources],
-        "synthetic": synthetic,
-        **(
-            {"warning": "Trained on synthetic scenes; of no use on real fires."}
-            if synthetic
-            else {}
-        ),
-        "boxes": split.train.box_counts(),
-        "split": split.summary(),
-        "split_settings": vars(split.settings),
-        "image_digests": [sample.digest() for sample in split.train.samples],
-        "steps": runner.max_iters,
-        "crops": runner.max_iters * loop.dataloader.batch_size * runner.world_size,
-        "crop_size": crops.size,
-        "seed": int(runner.seed),
-        "precision": loop.precision,
-        "hardware": processor_name(),
-        "mmfire": __version__,
-    }
-
-
 def _content(dataset: Dataset) -> list[Any]:
     rows = [
-        [
-            sample.digest(),
-            sample.boxes.round(2).tolist(),
-            sample.labels.tolist(),
-            sample.crowd.tolist(),
-        ]
-        for sample in dataset.samples
+        [one.digest(), one.boxes.round(2).tolist(), one.labels.tolist(), one.crowd.tolist()]
+        for one in dataset.samples
     ]
     return [dataset.classes, rows]
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()[:16]

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +32,7 @@ def test(
     """
     model = ModelFile.load(checkpoint)
     set_class_count(cfg.model, len(model.card.classes))
-    detector = Detector(ModelFile(replace(model.card, config=cfg.model), model.weights))
+    detector = Detector(model.with_card(config=cfg.model))
     data = cfg.data.to_dict()
     if not data["paths"]:
         trained_on = _data_trained_on(checkpoint)

@@ -2,7 +2,6 @@
 
 import gc
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from mmfire.compat.engine import leave_resuming_to_hooks, start_processes
 from mmfire.data.splits import Split, describe_split
 from mmfire.data.synthetic import is_synthetic
 from mmfire.errors import TrainingError
-from mmfire.evaluation.scoring import evaluate, report
+from mmfire.evaluation.scoring import calibrate, evaluate, report
 from mmfire.files import write_json
 from mmfire.inference.detector import Detector
 from mmfire.models.model_file import ModelFile
@@ -39,16 +38,13 @@ def train(cfg: Config) -> dict[str, Any] | None:
     split = fit_to_data(cfg, folder.path)
     identity = run_identity(cfg, split, processes)
 
-    record = folder.read_record() if cfg.resume and folder.model.exists() else None
-    if record is None:
-        _optimise(cfg, folder)
-    elif changed := changed_sections(record["identity"], identity):
-        raise TrainingError(f"cannot resume {folder.path}: that run had other {changed}")
-    else:
+    if cfg.resume and folder.model.exists() and (record := folder.read_record()):
+        if changed := changed_sections(record["identity"], identity):
+            raise TrainingError(f"cannot resume {folder.path}: that run had other {changed}")
         logger.info("The run in %s is already finished.", folder.path)
-    if torch.distributed.is_initialized():
-        torch.distributed.destroy_process_group()
-    return None if rank else record or _finish(cfg, split, folder, identity)
+        return None if rank else record
+    model = optimise(cfg, folder)
+    return None if model is None else _finish(model, cfg, split, folder, identity)
 
 
 def fit_to_data(cfg: Config, work_dir: Path) -> Split:
@@ -72,38 +68,37 @@ def fit_to_data(cfg: Config, work_dir: Path) -> Split:
     return split
 
 
-def _optimise(cfg: Config, folder: WorkDir) -> None:
+def optimise(cfg: Config, folder: WorkDir) -> ModelFile | None:
+    """Train to the last step. The main process gets the model, with no threshold chosen yet."""
+    is_main = get_dist_info()[0] == 0
     barrier()
-    if get_dist_info()[0] == 0:
+    if is_main:
         folder.remove_partial_files()
-        if not cfg.resume:
+        if not (cfg.resume and folder.checkpoint.exists()):
             folder.set_earlier_run_aside()
     barrier()
     # Runner saves the config under its file name, which must not be the user's own file.
     runner = Runner.from_cfg(Config(cfg.to_dict(), cfg_text=" ", filename=folder.config.name))
     leave_resuming_to_hooks(runner)
     runner.train()
-    barrier()
-
-
-def _finish(cfg: Config, split: Split, folder: WorkDir, identity: dict[str, str]) -> dict[str, Any]:
+    if torch.distributed.is_initialized():
+        barrier()
+        torch.distributed.destroy_process_group()
+    if not is_main:
+        return None
+    del runner
     gc.collect()  # the Runner's cycles hold the optimiser and the decoded frames
-    checkpoint = ModelFile.load(folder.checkpoint)
-    seconds = round((checkpoint.progress or {})["seconds"], 1)
-    model = ModelFile(checkpoint.card, checkpoint.weights)
-    del checkpoint
-    detector = Detector(model, precision=cfg.train_cfg.get("precision", "auto"))
+    last = ModelFile.load(folder.checkpoint)
+    seconds = round((last.progress or {})["seconds"], 1)
+    return last.with_card(training={**last.card.training, "seconds": seconds})
 
-    logger.info("Choosing the threshold on %d validation images", len(split.val))
-    validation = evaluate(detector, split.val) if len(split.val) else None
-    threshold = validation.best_threshold() if validation else None
-    if threshold is None:
-        logger.warning("Nothing was found in them, so the threshold stays %s.", detector.threshold)
-    else:
-        detector.threshold = threshold
-    note = {**model.card.training, "seconds": seconds}
-    card = replace(model.card, threshold=detector.threshold, training=note)
-    ModelFile(card, model.weights).save(folder.model)
+
+def _finish(
+    model: ModelFile, cfg: Config, split: Split, folder: WorkDir, identity: dict[str, str]
+) -> dict[str, Any]:
+    detector = Detector(model, precision=cfg.train_cfg.precision)
+    validation = calibrate(detector, split.val)
+    model.with_card(threshold=detector.threshold).save(folder.model)
 
     logger.info("Scoring %d test images", len(split.test))
     test = evaluate(detector, split.test) if len(split.test) else None
@@ -111,9 +106,7 @@ def _finish(cfg: Config, split: Split, folder: WorkDir, identity: dict[str, str]
         "version": RUN_FORMAT_VERSION,
         "identity": identity,
         "data": cfg.data.to_dict(),
-        "classes": card.classes,
-        "frame_size": card.frame_size,
-        "training": {key: value for key, value in note.items() if key != "image_digests"},
+        **model.card.summary(),
         "val": validation and report(detector, validation),
         "test": test and report(detector, test, folder.plot),
     }

@@ -1,6 +1,6 @@
 # Faster R-CNN on ResNet-50 with a feature pyramid, sized for small flames in small crops.
 
-_base_ = "recipe.py"
+_base_ = "../_base_/recipe.py"
 
 model = dict(
     type="FasterRCNN",

@@ -1,0 +1,49 @@
+"""The main command, timed from start to exit, with its peak memory and its test figures.
+
+    python benchmarks/training.py DATA [RUN]...
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from mmfire.files import write_json
+
+HERE = Path(__file__).parent
+RECORD = HERE / "results" / "training.json"
+RUNS = {
+    "blocked": [],
+    "random": ["data.split.method=random"],
+    "short": ["train_dataloader.dataset.count=600"],
+}
+
+
+def measure(data, name):
+    work_dir = Path("work_dirs/benchmarks", name)
+    config = HERE.parent / "configs" / "msfrcnn_r50_fpn_pam.py"
+    command = [sys.executable, HERE.parent / "tools" / "train.py", config, "--data", data]
+    command += ["--work-dir", work_dir, *(f"--cfg-options={option}" for option in RUNS[name])]
+    start = time.perf_counter()
+    _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
+    if status:
+        sys.exit(f"{name} failed")
+    run = json.loads((work_dir / "run.json").read_text())
+    return {
+        "wall_seconds": round(time.perf_counter() - start),
+        "peak_gb": round(usage.ru_maxrss * 1024 / 1e9, 2),
+        **{key: run[key] for key in ("frame_size", "training", "val", "test")},
+    }
+
+
+def main(data, *names):
+    for name in names or RUNS:
+        result = measure(data, name)
+        earlier = json.loads(RECORD.read_text()) if RECORD.exists() else {}
+        write_json(RECORD, earlier | {name: result})
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,5 @@
+# Faster R-CNN with SE on every level of its pyramid.
+
+_base_ = "../baselines/faster_rcnn_r50_fpn.py"
+
+model = dict(neck=[_base_.model.neck, dict(type="SE", in_channels=256)])

@@ -1,0 +1,8 @@
+# Faster R-CNN on VGG-16.
+
+_base_ = "faster_rcnn_r50.py"
+
+model = dict(
+    backbone=dict(name="vgg16.tv_in1k", out_indices=(4,)),
+    neck=dict(in_channels=[512]),
+)

@@ -1,0 +1,8 @@
+# MS-FRCNN on VGG-16.
+
+_base_ = "../msfrcnn_r50_fpn_pam.py"
+
+model = dict(
+    backbone=dict(name="vgg16.tv_in1k", out_indices=(2, 3, 4, 5)),
+)
+_base_.model.neck[0].in_channels = [256, 512, 512, 512]

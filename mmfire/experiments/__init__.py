@@ -1,0 +1,1 @@
+"""Batches of runs, their records, and the tables made from those."""

@@ -1,0 +1,67 @@
+"""A table's plots and its sheet of detections."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from mmfire.data.dataset import Dataset, Sample
+from mmfire.data.images import read_image, write_image
+from mmfire.evaluation.plots import COLOURS, legend_plot
+from mmfire.experiments.summary import Result
+from mmfire.inference.drawing import draw
+from mmfire.inference.result import Detections
+
+_CELL, _CAPTION, _COLUMNS, _FRAMES = 360, 22, 5, 3
+
+
+def plot_latency(rows: list[dict[str, Any]], title: str, path: Path) -> None:
+    with legend_plot(title, path) as axes:
+        for number, row in enumerate(rows):
+            colour, marker = COLOURS[number % len(COLOURS)], "os^"[number // len(COLOURS) % 3]
+            axes.vlines(
+                row["latency_ms"], *np.multiply(row["ap50_interval"], 100), colour, alpha=0.4
+            )
+            axes.plot(row["latency_ms"], 100 * row["ap50"], marker, color=colour, label=row["name"])
+        axes.set(xlabel="Latency (ms a frame)", ylabel="AP50 (%), with its 95% interval")
+        axes.set_xlim(left=0)
+
+
+def draw_side_by_side(results: list[Result], test: Dataset, path: Path) -> None:
+    """Every model on the same few fires of the first fold's test part."""
+    burning = [index for index, sample in enumerate(test.samples) if len(sample.boxes)]
+    shown = [burning[at] for at in np.unique(np.linspace(0, len(burning) - 1, _FRAMES).astype(int))]
+    columns = min(_COLUMNS, len(results))
+    lines = math.ceil(len(results) / columns)
+    sheet = Image.new("RGB", (columns * _CELL, len(shown) * lines * (_CELL + _CAPTION)), "white")
+    canvas, font = ImageDraw.Draw(sheet), ImageFont.load_default(size=15)
+    for band, index in enumerate(shown):
+        sample = test.samples[index]
+        pixels, origin, zoom = _close_up(sample)
+        for number, result in enumerate(results):
+            found = Detections.from_json(result.records[0]["frames"][index]["found"])
+            moved = Detections(
+                (found.boxes - origin) * zoom, found.scores, found.labels, found.classes
+            )
+            visible = moved.select(
+                ((moved.boxes[:, :2] < _CELL) & (moved.boxes[:, 2:] > 0)).all(axis=1)
+            )
+            x, y = number % columns * _CELL, (band * lines + number // columns) * (_CELL + _CAPTION)
+            cell = draw(pixels, visible, (sample.boxes - origin) * zoom)
+            sheet.paste(Image.fromarray(cell[:, :-2]), (x, y + _CAPTION))
+            canvas.text((x + 3, y + 3), result.row.name, "black", font)
+    write_image(path, np.asarray(sheet))
+
+
+def _close_up(sample: Sample) -> tuple[np.ndarray, np.ndarray, float]:
+    """A square round the largest fire, with the shift and the zoom that bring boxes into it."""
+    box = max(sample.boxes, key=lambda box: max(box[2:] - box[:2]))
+    size = np.array([sample.width, sample.height])
+    side = int(min(size.min(), max(_CELL / 2, 2.5 * max(box[2:] - box[:2]))))
+    left, top = ((box[:2] + box[2:] - side) / 2).clip(0, size - side).astype(int)
+    square = read_image(sample.path)[top : top + side, left : left + side]
+    pixels = cv2.resize(square, (_CELL, _CELL), interpolation=cv2.INTER_AREA)
+    return pixels, np.array([left, top, left, top]), _CELL / side

@@ -1,0 +1,127 @@
+"""A table's summary as cells and notes, ready for any text format."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from mmfire.experiments.statistics import FEWEST_BLOCKS
+
+Grid = list[list[str]]  # the first row is the header
+NOTHING = "-"
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    grids: list[Grid]
+    notes: list[str]
+
+
+def lay_out(summary: dict[str, Any]) -> Page:
+    grids = [_figures(summary["rows"])]
+    if "folds" in summary["rows"][0]:
+        header = ["Model", *(f"AP50, fold {k}" for k in range(len(summary["rows"][0]["folds"])))]
+        grids.append(
+            [header, *([row["name"], *map(_percent, row["folds"])] for row in summary["rows"])]
+        )
+    if summary["contrasts"]:
+        grids.append(_contrasts(summary["contrasts"]))
+    return Page(summary["title"], grids, _notes(summary))
+
+
+def _shown(template: str, factor: float = 1) -> Callable[[Any], str]:
+    def show(value: Any) -> str:
+        values = value if isinstance(value, list) else [value]
+        return NOTHING if value is None else template.format(*(one * factor for one in values))
+
+    return show
+
+
+_percent, _signed = _shown("{:.1f}", 100), _shown("{:+.1f}", 100)
+_COLUMNS = {
+    "95% interval": ("ap50_interval", _shown("{:.1f} to {:.1f}", 100)),
+    "COCO AP": ("ap", _percent),
+    "Small AP": ("ap_small", _percent),
+    "Precision": ("precision", _percent),
+    "Recall": ("recall", _percent),
+    "Params (M)": ("parameters", _shown("{:.1f}", 1e-6)),
+    "GFLOPs": ("gflops", _shown("{:.0f}")),
+    "Latency (ms)": ("latency_ms", _shown("{:.0f}")),
+    "Crops": ("crops", _shown("{}")),
+    "Paper's AP50": ("paper_ap50", _percent),
+}
+
+
+def _figures(rows: list[dict[str, Any]]) -> Grid:
+    grid = [["Model", "AP50", *_COLUMNS]]
+    for row in rows:
+        name = row["name"] + " (no pretrained weights)" * (row["pretrained"] is False)
+        name += " (earlier code or config)" * (row["status"] == "outdated")
+        ap50 = row["status"] if row["ap50"] is None else _percent(row["ap50"])
+        grid.append([name, ap50, *(show(row[key]) for key, show in _COLUMNS.values())])
+    return grid
+
+
+def _contrasts(contrasts: list[dict[str, Any]]) -> Grid:
+    span = _shown("{:+.1f} to {:+.1f}", 100)
+    return [
+        ["Model", "Against", "AP50 difference", "95% interval", "Verdict", "Paper's difference"]
+    ] + [
+        [
+            *(one["first"], one["second"], _signed(one["difference"]), span(one["interval"])),
+            *(one["verdict"], _signed(one["paper_difference"])),
+        ]
+        for one in contrasts
+    ]
+
+
+def _notes(summary: dict[str, Any]) -> list[str]:
+    if not summary["data"]:
+        return ["There are no runs of this table yet; mmfire compare makes them."]
+    notes = []
+    if summary["published"]:
+        notes.append("These are the project's published records, not runs of yours.")
+    if summary["synthetic"]:
+        notes.append("The data is synthetic; these figures say nothing about real fires.")
+    notes.append(_data_note(summary))
+    if summary["options"]:
+        notes.append(f"Options: {_listed([f'{k}={v}' for k, v in summary['options'].items()])}.")
+    if summary["hardware"]:
+        notes += [_cost_note(summary), _noise_note(summary)]
+    notes.append("The paper's figures are from its own data and split, and were not measured here.")
+    failed = (row for row in summary["rows"] if "cause" in row)
+    return notes + [f"{row['name']} failed: {row['cause']}" for row in failed]
+
+
+def _data_note(summary: dict[str, Any]) -> str:
+    splits = summary["splits"]
+    tested = sum(split["images"]["test"] for split in splits)
+    crossing = sum(split["near_duplicates_across"] for split in splits)
+    folds = f", pooled over {len(splits)} folds" if splits[1:] else ""
+    return (
+        f"Data: {_listed(summary['data'])}. Split: {splits[0]['method']}, seed "
+        f"{splits[0]['seed']}; {tested} test images{folds}; {crossing} held-out images have a "
+        f"near-duplicate across it. Training seeds: {_listed(summary['seeds'])}."
+    )
+
+
+def _cost_note(summary: dict[str, Any]) -> str:
+    return (
+        f"Crops are {_listed(summary['crop_sizes'])} pixels wide. GFLOPs and latency are for a "
+        f"frame of at most {_listed(summary['frame_sizes'])} pixels, on "
+        f"{'; '.join(summary['hardware'])}."
+    )
+
+
+def _noise_note(summary: dict[str, Any]) -> str:
+    blocks = summary["test_blocks"]
+    seeds = "and the seeds" if summary["seeds"][1:] else "and leave out chance in training"
+    advice = f" A verdict needs {FEWEST_BLOCKS}: use --folds." if blocks < FEWEST_BLOCKS else ""
+    return (
+        f"AP, precision and recall are in %. Intervals resample {blocks} blocks of neighbouring "
+        f"frames, {seeds}.{advice}"
+    )
+
+
+def _listed(values: list[Any]) -> str:
+    return ", ".join(map(str, values))

@@ -1,0 +1,46 @@
+"""Writing a table in all its forms."""
+
+from typing import Any
+
+from mmfire.data.dataset import Dataset
+from mmfire.evaluation.plots import plot_precision_recall
+from mmfire.experiments.figures import draw_side_by_side, plot_latency
+from mmfire.experiments.layout import lay_out
+from mmfire.experiments.render import to_csv, to_latex, to_markdown
+from mmfire.experiments.store import PUBLISHED, Store
+from mmfire.experiments.summary import collect, summarise
+from mmfire.experiments.table_config import Table
+from mmfire.files import write_json, write_text
+
+
+def write_table(table: Table, store: Store, test: Dataset | None = None) -> dict[str, Any]:
+    """From the user's runs in `store` or, if there are none, from the published ones.
+
+    With `test`, the first fold's test images, it also draws the models' detections side by side.
+    """
+    published = store.study(table.name) is None and Store(PUBLISHED).study(table.name) is not None
+    source = Store(PUBLISHED) if published else store
+    study = source.study(table.name)
+    results = collect(table, study, source, published)
+    summary = summarise(table, study, results, published)
+
+    folder, page = store.table_folder(table.name), lay_out(summary)
+    write_json(folder / "table.json", summary)
+    write_text(folder / "table.md", to_markdown(page))
+    write_text(folder / "table.tex", to_latex(page))
+    write_text(folder / "table.csv", to_csv(summary))
+
+    curves = {result.row.name: own[0] for result in results if (own := result.curves()) is not None}
+    precision_recall, latency, sheet = (
+        folder / name for name in ("precision_recall.png", "latency.png", "detections.jpg")
+    )
+    if not curves:
+        for picture in (precision_recall, latency, sheet):
+            picture.unlink(missing_ok=True)  # they would show an earlier study
+        return summary
+    title = table.title + " (synthetic data)" * summary["synthetic"]
+    plot_precision_recall(curves, title, precision_recall)
+    plot_latency([row for row in summary["rows"] if row["name"] in curves], title, latency)
+    if test:
+        draw_side_by_side([result for result in results if result.seeds], test, sheet)
+    return summary

@@ -1,0 +1,105 @@
+"""From a table and data to the jobs that are still to be run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mmengine.config import Config
+
+from mmfire.data.splits import Split
+from mmfire.data.synthetic import is_synthetic
+from mmfire.digests import digest
+from mmfire.errors import DataError
+from mmfire.experiments.code_version import scoring_code, training_code
+from mmfire.experiments.cost import estimate_seconds
+from mmfire.experiments.job import Job
+from mmfire.experiments.store import Store
+from mmfire.experiments.study import Run, Study
+from mmfire.experiments.table_config import Row, Table
+from mmfire.training.config import load_config, set_class_count, share_data_settings
+from mmfire.training.data_settings import FLAME, as_paths, load_data, load_split
+from mmfire.training.identity import data_identity
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study
+    splits: list[Split]
+    jobs: list[Job]
+    finished: int  # runs that need nothing
+
+
+def make_plan(
+    table: Table,
+    rows: Sequence[Row],
+    seeds: Sequence[int],
+    options: Mapping[str, Any],
+    store: Store,
+) -> Plan:
+    """Every row gets the first row's `data`, changed by `options`, so all have the same split."""
+    fold_data = _fold_data(table, options)
+    splits = [load_split(data) for data in fold_data]
+    if not all(any(len(sample.boxes) for sample in split.test.samples) for split in splits):
+        raise DataError("a test part holds no box, so there is nothing to compare on")
+    sources = load_data(fold_data[0]).sources
+    study = Study(
+        data=[source.name for source in sources],
+        synthetic=any(map(is_synthetic, sources)),
+        folds=[{"digest": data_identity(split), "split": split.summary()} for split in splits],
+        seeds=list(dict.fromkeys(seeds)),
+        options={key: value for key, value in options.items() if key.split(".")[0] != "data"},
+    )
+    runs = {row.name: list(study.runs(row, imports=True)) for row in table.rows}
+    study = replace(study, keys={name: [run.key for run in own] for name, own in runs.items()})
+
+    wanted = [run for row in rows for run in runs[row.name]]
+    missing = [run for run in wanted if not store.current_record(run.key)]
+    sharing: dict[str, list[Run]] = {}
+    for run in missing:
+        sharing.setdefault(run.weights_key, []).append(run)
+    jobs = [_job(group, fold_data[group[0].fold], study, store) for group in sharing.values()]
+    return Plan(study, splits, jobs, len(wanted) - len(missing))
+
+
+def estimate(plan: Plan) -> list[float]:
+    """Seconds for each job on this machine. A model is timed once, for all its folds and seeds."""
+    timed: dict[str, tuple[float, float]] = {}
+    seconds = []
+    for job in plan.jobs:
+        cfg = Config(Config(job.settings).to_dict())
+        share_data_settings(cfg)
+        set_class_count(cfg.model, len(plan.splits[0].train.classes))
+        model = digest([cfg.model, cfg.train_dataloader.dataset.get("lengthen")])
+        training, scoring = timed[model] = timed.get(model) or estimate_seconds(cfg)
+        trained = (job.folder / "model.pth").exists()
+        seconds.append(training * (not trained) + scoring * len(job.test_cfgs))
+    return seconds
+
+
+def _fold_data(table: Table, options: Mapping[str, Any]) -> list[dict[str, Any]]:
+    data = load_config(table.rows[0].config, options).data.to_dict()
+    if not data["paths"] and not FLAME.exists():
+        raise DataError(f"give --data, or put FLAME in {FLAME}")
+    data.update(paths=as_paths(data["paths"] or FLAME), negatives=as_paths(data["negatives"]))
+    load_data(data, refresh=True)
+    folds = data["split"].get("folds") or table.folds
+    if not folds:
+        return [data]
+    return [{**data, "split": {**data["split"], "folds": folds, "fold": k}} for k in range(folds)]
+
+
+def _job(runs: list[Run], data: dict[str, Any], study: Study, store: Store) -> Job:
+    first = runs[0]
+    code = training_code(first.cfg)
+    label = " and ".join(run.row.name for run in runs)
+    label += f", fold {first.fold}" * (len(study.folds) > 1)
+    label += f", seed {first.seed}" * (len(study.seeds) > 1)
+    return Job(
+        label=label,
+        store=store,
+        folder=store.run_folder(digest([first.weights_key, code])),
+        settings={**first.cfg.to_dict(), "data": data},
+        data_digest=study.folds[first.fold]["digest"],
+        code=code | scoring_code(),
+        test_cfgs={run.key: run.cfg.to_dict()["model"].get("test_cfg") for run in runs},
+    )

@@ -1,0 +1,126 @@
+"""YOLOv4's head: CIoU loss, several anchors for one box, and centres that can reach a cell's edge.
+
+A is the number of anchors in a cell, P of predictions in an image, K of classes.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
+from mmdet.models.utils import filter_scores_and_topk
+from mmdet.registry import MODELS
+from mmengine.config import ConfigDict
+from mmengine.structures import InstanceData
+from torch import Tensor, nn
+from torchvision.ops import box_convert, box_iou, complete_box_iou_loss
+
+from mmfire.models.yolov4.layers import leaky_conv
+
+_CHANNELS = (128, 256, 512)
+_STRIDES = (8, 16, 32)
+_CENTRE_REACH = (1.2, 1.1, 1.05)
+_ANCHOR_IOU = 0.213  # every anchor whose shape fits a box this well learns it
+_IGNORE_IOU = 0.7  # a prediction that fits a box this well is not called background
+_PRIOR = 0.002
+
+
+@MODELS.register_module()
+class YOLOv4Head(BaseDenseHead):
+    """`anchors` holds the (width, height) pairs of each level, finest level first."""
+
+    def __init__(
+        self,
+        num_classes: int,
+        anchors: Sequence[Sequence[tuple[int, int]]],
+        box_weight: float = 2.0,
+        train_cfg: ConfigDict | None = None,
+        test_cfg: ConfigDict | None = None,
+    ) -> None:
+        super().__init__()
+        self.num_classes, self.box_weight, self.test_cfg = num_classes, box_weight, test_cfg
+        self.register_buffer("anchors", torch.tensor(anchors).float(), persistent=False)
+        outputs = self.anchors.shape[1] * (5 + num_classes)
+        self.levels = nn.ModuleList(
+            nn.Sequential(leaky_conv(width, 2 * width, 3), nn.Conv2d(2 * width, outputs, 1))
+            for width in _CHANNELS
+        )
+
+    def init_weights(self) -> None:
+        for _, predictor in self.levels:
+            nn.init.normal_(predictor.weight, std=0.01)
+            nn.init.zeros_(predictor.bias)
+            predictor.bias.data[4 :: 5 + self.num_classes] = math.log(_PRIOR / (1 - _PRIOR))
+
+    def forward(self, features: Sequence[Tensor]) -> tuple[list[Tensor]]:
+        return ([level(x) for level, x in zip(self.levels, features, strict=True)],)
+
+    def loss_by_feat(
+        self,
+        maps: list[Tensor],
+        batch_gt_instances: list[InstanceData],
+        batch_img_metas: list[dict],
+        batch_gt_instances_ignore: list[InstanceData | None],
+    ) -> dict[str, Tensor]:
+        losses, positives = maps[0].new_zeros(3), 0
+        images = zip(
+            *self._decode(maps), batch_gt_instances, batch_gt_instances_ignore, strict=True
+        )
+        for boxes, logits, truth, ignored in images:
+            chosen, owners = self._assign(truth.bboxes, maps)
+            known = truth.bboxes if ignored is None else torch.cat([truth.bboxes, ignored.bboxes])
+            weight = (box_iou(boxes.detach(), known) <= _IGNORE_IOU).all(1).float()
+            present = torch.zeros_like(weight)
+            weight[chosen] = present[chosen] = 1
+            classes = F.one_hot(truth.labels[owners], self.num_classes).float()
+            parts = [
+                complete_box_iou_loss(boxes[chosen], truth.bboxes[owners], reduction="sum"),
+                F.binary_cross_entropy_with_logits(logits[:, 0], present, weight, reduction="sum"),
+                F.binary_cross_entropy_with_logits(logits[chosen, 1:], classes, reduction="sum"),
+            ]
+            losses, positives = losses + torch.stack(parts), positives + len(chosen)
+        box, objectness, label = losses / max(positives, 1)
+        return {"loss_bbox": self.box_weight * box, "loss_obj": objectness, "loss_cls": label}
+
+    def predict_by_feat(
+        self, maps: list[Tensor], batch_img_metas: list[dict], rescale: bool = False
+    ) -> list[InstanceData]:
+        cfg, results = ConfigDict(self.test_cfg), []
+        for boxes, logits, meta in zip(*self._decode(maps), batch_img_metas, strict=True):
+            scores = logits[:, :1].sigmoid() * logits[:, 1:].sigmoid()
+            scores, labels, kept, _ = filter_scores_and_topk(scores, cfg.score_thr, cfg.nms_pre)
+            found = InstanceData(bboxes=boxes[kept], scores=scores, labels=labels)
+            results.append(self._bbox_post_process(found, cfg, rescale, img_meta=meta))
+        return results
+
+    def _decode(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Boxes (N, P, 4) and logits (N, P, 1 + K), ordered by level, row, column and anchor."""
+        boxes, logits = [], []
+        for raw, anchors, stride, reach in zip(
+            maps, self.anchors, _STRIDES, _CENTRE_REACH, strict=True
+        ):
+            raw = raw.permute(0, 2, 3, 1).unflatten(3, (len(anchors), -1))
+            rows, columns = (torch.arange(side, device=raw.device) for side in raw.shape[1:3])
+            cells = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1)[:, :, None]
+            centres = (cells + 0.5 + reach * (raw[..., :2].sigmoid() - 0.5)) * stride
+            sizes = anchors * raw[..., 2:4].clamp(max=6).exp()
+            boxes.append(
+                box_convert(torch.cat([centres, sizes], -1), "cxcywh", "xyxy").flatten(1, 3)
+            )
+            logits.append(raw[..., 4:].flatten(1, 3))
+        return torch.cat(boxes, 1), torch.cat(logits, 1)
+
+    def _assign(self, truth: Tensor, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """The predictions that are to find a box, and the box of each."""
+        centres, sizes = box_convert(truth, "xyxy", "cxcywh").split(2, dim=1)
+        fit = box_iou(F.pad(sizes, (2, 0)), F.pad(self.anchors.flatten(0, 1), (2, 0)))
+        fits = (fit > _ANCHOR_IOU) | (fit == fit.amax(1, keepdim=True))
+        owners, levels, anchors = fits.unflatten(1, self.anchors.shape[:2]).nonzero().T
+        grids = torch.tensor([(raw.shape[3], raw.shape[2]) for raw in maps], device=truth.device)
+        cells = (centres[owners] // truth.new_tensor(_STRIDES)[levels, None]).long()
+        column, row = torch.minimum(cells, grids[levels] - 1).T
+        first_cell = (grids.prod(1).cumsum(0) - grids.prod(1))[levels]
+        return (first_cell + row * grids[levels, 0] + column) * self.anchors.shape[
+            1
+        ] + anchors, owners

@@ -1,0 +1,157 @@
+import csv
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from mmfire.experiments import output
+from tests.helpers import ROOT, TINY_CONFIG, run, run_json, save_text
+
+OWN_MODULE = """
+from mmdet.registry import MODELS
+from mmfire.models import SE
+
+@MODELS.register_module(force=True)
+class Mine(SE):
+    '''Mine.'''
+    def attend(self, x, **gates):
+        return 2 * super().attend(x, **gates)
+"""
+ROWS = {
+    "soft": "",
+    "hard": "_base_.model.test_cfg.rcnn.nms = dict(type='nms', iou_threshold=0.5)",
+    "=own_$1|": "custom_imports = dict(imports=['mmfire.registry', 'own_neck'])\n"
+    "_base_.model.neck[1].type = 'Mine'\ntrain_cfg = dict(max_iters=2)",
+    "broken": "optim_wrapper = dict(optimizer=dict(lr=1e30))",
+}
+
+
+class Project:
+    """A user's folder with a table of their own."""
+
+    def __init__(self, folder, scenes):
+        self.folder, self.scenes = folder, scenes
+        self.flags = [folder / "table.py", "--work-dir", folder / "work"]
+        save_text(folder / "own_neck.py", OWN_MODULE)
+        for number, delta in enumerate(ROWS.values()):
+            save_text(folder / f"row{number}.py", f"_base_ = {str(TINY_CONFIG)!r}\n{delta}\n")
+        rows = [dict(name=name, config=f"row{number}.py") for number, name in enumerate(ROWS)]
+        rows[0]["paper_ap50"] = 0.5
+        save_text(folder / "table.py", f"rows = {rows}\ncontrasts = [('soft', 'hard')]")
+
+    def compare(self, *flags):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.syspath_prepend(self.folder)
+            return run("compare", *self.flags, "--data", self.scenes, *flags)
+
+    def table(self, capsys):
+        return run_json(capsys, "table", *self.flags)
+
+    def statuses(self, capsys):
+        return [row["status"] for row in self.table(capsys)["rows"]]
+
+    def models(self):
+        return {file: file.stat().st_mtime_ns for file in self.folder.glob("work/runs/*/model.pth")}
+
+
+@pytest.fixture(scope="module")
+def project(scenes, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("project"), scenes)
+    assert project.compare() == 1  # for the broken row
+    return project
+
+
+def test_a_failure_neither_stops_the_rest_nor_looks_like_a_result(project, capsys):
+    assert project.statuses(capsys) == ["ok", "ok", "ok", "failed"]
+    broken = project.table(capsys)["rows"][3]
+    assert broken["ap50"] is None and "diverged" in broken["cause"]
+
+
+def test_a_row_has_the_figures_of_the_same_run_made_by_hand(project, trained, capsys):
+    row, by_hand = (
+        project.table(capsys)["rows"][0],
+        json.loads((trained / "run.json").read_text())["test"],
+    )
+    for key in ("ap50", "ap", "ap_small", "precision", "recall"):
+        assert row[key] == pytest.approx(by_hand[key], abs=2e-3)
+    assert row["ap50_interval"][0] <= row["ap50"] <= row["ap50_interval"][1]
+    assert row["paper_ap50"] == 0.5 and row["gflops"] > 0 and row["pretrained"] is False
+
+
+def test_rows_that_share_weights_train_once_and_finished_runs_are_skipped(project):
+    before = project.models()
+    assert len(before) == 2
+    assert project.compare("--rows", "soft", "HARD") == 0
+    assert project.models() == before
+
+
+def test_every_form_is_written_and_names_stay_text(project, capsys):
+    project.table(capsys)
+    folder = project.folder / "work" / "table"
+    assert all(
+        (folder / name).exists()
+        for name in ("precision_recall.png", "latency.png", "detections.jpg")
+    )
+    assert r"=own\_\$1\|" in (folder / "table.md").read_text()
+    assert r"=own\_\$1\textbar{}" in (folder / "table.tex").read_text()
+    assert list(csv.reader((folder / "table.csv").read_text().splitlines()))[3][0] == "'=own_$1|"
+    assert "synthetic" in (folder / "table.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "status"),
+    [
+        ("own_neck.py", "'''Mine.'''", "'''Documented.'''  # and commented", "ok"),
+        ("own_neck.py", "2 *", "3 *", "stale"),
+        ("row2.py", "max_iters=2", "max_iters=3", "stale"),
+    ],
+)
+def test_only_a_change_that_matters_makes_a_record_stale(project, capsys, file, old, new, status):
+    path = project.folder / file
+    text = path.read_text()
+    path.write_text(text.replace(old, new))
+    try:
+        assert project.statuses(capsys)[:3] == ["ok", "ok", status]
+    finally:
+        path.write_text(text)
+
+
+def test_a_dry_run_estimates_and_changes_nothing(project, capsys):
+    before = project.table(capsys)
+    assert project.compare("--dry-run", "--json", "--rows", "soft", "hard", "--seeds", 0, 1, 2) == 0
+    plan = json.loads(capsys.readouterr().out)
+    assert [job["name"] for job in plan["jobs"]] == [
+        "soft and hard, seed 1",
+        "soft and hard, seed 2",
+    ]
+    assert plan["seconds"] > 0 and project.table(capsys) == before
+
+
+def test_records_of_other_data_never_fill_a_row_and_folds_pool(project, tmp_path, capsys):
+    other = Project(tmp_path, project.scenes)
+    shutil.copytree(project.folder / "work" / "records", tmp_path / "work" / "records")
+    assert other.compare("--rows", "=own_$1|", "--folds", 2) == 0
+    table = other.table(capsys)
+    assert [row["status"] for row in table["rows"]] == ["missing", "missing", "ok", "missing"]
+    assert len(table["rows"][2]["folds"]) == 2 and table["contrasts"][0]["verdict"] == "missing"
+    assert sum(split["images"]["test"] for split in table["splits"]) == 30
+
+
+def test_without_runs_the_published_records_are_shown_as_such(
+    project, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(output, "PUBLISHED", project.folder / "work")
+    assert run("table", project.folder / "table.py", "--work-dir", tmp_path) == 0
+    assert "published records, not runs of yours" in capsys.readouterr().out
+    assert json.loads((tmp_path / "table" / "table.json").read_text())["rows"][0]["ap50"] > 0.7
+
+
+@pytest.mark.parametrize(("name", "rows"), [("comparison", 15), ("ablation", 12), ("crossval", 3)])
+def test_the_papers_tables_are_written_without_torch(tmp_path, name, rows):
+    code = "import sys, mmfire.cli as c; exit(c.main(sys.argv[1:]) or 'torch' in sys.modules)"
+    flags = ["table", ROOT / "configs" / "tables" / f"{name}.py", "--json"]
+    table = json.loads(subprocess.check_output([sys.executable, "-c", code, *flags], cwd=tmp_path))
+    assert len(table["rows"]) == rows
+    assert all({"name", "ap50", "paper_ap50"} <= row.keys() for row in table["rows"])
