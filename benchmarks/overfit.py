@@ -1,6 +1,6 @@
 """Shows that each model config can learn: it trains on two real crops and is scored on the same.
 
-    python benchmarks/overfit.py DATA [CONFIG]...
+python benchmarks/overfit.py DATA [CONFIG]...
 """
 
 import copy

@@ -10,8 +10,6 @@ import json
 import sys
 from pathlib import Path
 
-import ranking_assigner  # noqa: F401  (registers itself)
-
 from mmfire import Detector
 from mmfire.evaluation.scoring import evaluate
 from mmfire.files import write_json
@@ -22,10 +20,41 @@ from mmfire.training.work_dir import WorkDir
 HERE = Path(__file__).parent
 RECORD = HERE / "results" / "recipe.json"
 CROPS, LR = "train_dataloader.dataset.", "optim_wrapper.optimizer.lr"
-BOX_HEAD = "model.roi_head.bbox_head."
+BOX_HEAD, RPN_ASSIGNER = "model.roi_head.bbox_head.", "model.train_cfg.rpn.assigner"
 
-BASE = {"data.split.val": 0.3, "train_cfg.max_iters": 400}
-TRIALS = {"base": {}}
+BASE = {
+    "custom_imports.imports": ["mmfire.registry", "ranking_assigner"],
+    "data.split.val": 0.3,
+    "train_cfg.max_iters": 300,
+    CROPS + "frame_size": 1600,
+    CROPS + "size": 256,
+    LR: 2e-4,
+}
+SMALL = {
+    CROPS + "frame_size": 1152,
+    CROPS + "size": 192,
+    "train_cfg.max_iters": 400,
+    "model.backbone.norm_eval": False,
+    LR: 4e-4,
+}
+TRIALS = {
+    "base": {},
+    "frame_1152": {CROPS + "frame_size": 1152},
+    "batch_statistics": {"model.backbone.norm_eval": False, LR: 4e-4},
+    "small_crops": SMALL,
+    "rfla": SMALL | {RPN_ASSIGNER: dict(_delete_=True, type="RankingAssigner", metric="kld")},
+    "small_anchors": SMALL | {"model.rpn_head.anchor_generator.scales": [2, 3.2]},
+    "giou": SMALL
+    | {
+        BOX_HEAD + "reg_decoded_bbox": True,
+        BOX_HEAD + "loss_bbox": dict(type="GIoULoss", loss_weight=5.0),
+    },
+    "nothing_frozen": SMALL | {"model.backbone.frozen_index": None},
+    "no_mosaic": SMALL | {CROPS + "mosaic": False},
+    "nwd": SMALL | {RPN_ASSIGNER: dict(_delete_=True, type="RankingAssigner", metric="nwd")},
+    "weight_averaging": SMALL
+    | {"custom_hooks": [dict(type="EMAHook", momentum=0.02, update_buffers=True)]},
+}
 
 
 def run_trial(data, name):

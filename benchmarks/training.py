@@ -1,6 +1,6 @@
 """The main command, timed from start to exit, with its peak memory and its test figures.
 
-    python benchmarks/training.py DATA [RUN]...
+python benchmarks/training.py DATA [RUN]...
 """
 
 import json

@@ -1,10 +1,14 @@
 """Choosing the device and the precision that this machine is fastest in."""
 
+import ctypes
+import platform
+
 import torch
 
 from mmfire.errors import MmfireError
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -27,6 +31,15 @@ def choose_precision(device: torch.device, name: str = "auto") -> str:
     else:
         native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
     return "bf16" if native else "fp32"
+
+
+def keep_freed_memory(device: torch.device) -> None:
+    """Have glibc reuse large blocks. It would return each feature map to the kernel and fault it
+    in again, page by page, which takes a quarter of the time on a CPU."""
+    if device.type == "cpu" and platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def processor_name() -> str:

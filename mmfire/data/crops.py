@@ -144,9 +144,10 @@ def _cut(target: _Target, size: np.ndarray, rng: np.random.Generator) -> Crop:
 
 def _relit(pixels: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
     """Another exposure, tone curve, white balance and veil of haze."""
-    gamma, gain = np.exp(strength * rng.uniform(-0.4, 0.4, 2))
-    balance = np.exp(strength * rng.uniform(-0.04, 0.04, 3))
-    haze = strength * max(0.0, rng.uniform(-0.3, 0.3))
-    levels = (np.linspace(0, 1, 256)[:, None] ** gamma * gain * balance).clip(0, 1)
+    gamma = np.exp(strength * rng.uniform(-0.35, 0.35))
+    # Never above 1: clipping would wipe out a faint flame on snow and leave its box.
+    gain = np.exp(strength * (min(0.0, rng.uniform(-0.35, 0.2)) + rng.uniform(-0.03, 0, 3)))
+    haze = strength * max(0.0, rng.uniform(-0.3, 0.2))
+    levels = np.linspace(0, 1, 256)[:, None] ** gamma * gain
     table = 255 * (levels * (1 - haze) + haze * rng.uniform(0.6, 1))
     return cv2.LUT(pixels, table.round().clip(0, 255).astype(np.uint8)[None])

@@ -22,9 +22,8 @@ def plot_latency(rows: list[dict[str, Any]], title: str, path: Path) -> None:
     with legend_plot(title, path) as axes:
         for number, row in enumerate(rows):
             colour, marker = COLOURS[number % len(COLOURS)], "os^"[number // len(COLOURS) % 3]
-            axes.vlines(
-                row["latency_ms"], *np.multiply(row["ap50_interval"], 100), colour, alpha=0.4
-            )
+            low, high = np.multiply(row["ap50_interval"], 100)
+            axes.vlines(row["latency_ms"], low, high, color=colour, alpha=0.4)
             axes.plot(row["latency_ms"], 100 * row["ap50"], marker, color=colour, label=row["name"])
         axes.set(xlabel="Latency (ms a frame)", ylabel="AP50 (%), with its 95% interval")
         axes.set_xlim(left=0)
@@ -47,7 +46,7 @@ def draw_side_by_side(results: list[Result], test: Dataset, path: Path) -> None:
                 (found.boxes - origin) * zoom, found.scores, found.labels, found.classes
             )
             visible = moved.select(
-                ((moved.boxes[:, :2] < _CELL) & (moved.boxes[:, 2:] > 0)).all(axis=1)
+                ((moved.boxes[:, :2] < _CELL) & (moved.boxes[:, 2:] > 0)).min(axis=1)
             )
             x, y = number % columns * _CELL, (band * lines + number // columns) * (_CELL + _CAPTION)
             cell = draw(pixels, visible, (sample.boxes - origin) * zoom)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import timm
 from mmdet.registry import MODELS
@@ -55,9 +55,9 @@ class TimmBackbone(BaseModule):
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         return tuple(self.network(images))
 
-    def _create(self, **options: object) -> nn.Module:
+    def _create(self, pretrained: bool) -> Any:
         return timm.create_model(
-            self.name, features_only=True, out_indices=self.out_indices, **options
+            self.name, pretrained, features_only=True, out_indices=self.out_indices
         )
 
     def _pretrained_network(self) -> nn.Module:

@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from mmdet.registry import MODELS
 from mmengine.config import ConfigDict
+from mmengine.model import BaseModel
 from mmengine.registry import DefaultScope
-from torch import Tensor, nn
+from torch import Tensor
 
 from mmfire.errors import ModelError
 from mmfire.files import atomic_write
@@ -81,7 +82,7 @@ class ModelFile:
         except (KeyError, TypeError, ValueError) as error:
             raise ModelError(f"{path} is damaged: {error!r}") from error
 
-    def build(self) -> nn.Module:
+    def build(self) -> BaseModel:
         """The detector with its weights, on the CPU, in evaluation mode."""
         config = ConfigDict(safe_config(self.card.config))
         try:

@@ -14,11 +14,12 @@ from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
 from torch import nn
 from torch.utils._pytree import tree_map_only
 
-from mmfire.hardware import PRECISIONS
+from mmfire.hardware import PRECISIONS, keep_freed_memory
 
 
 def accelerate(detector: nn.Module, device: torch.device, precision: str) -> None:
     """Make `detector` compute in `precision`. Its weights stay fp32 and keep their names."""
+    keep_freed_memory(device)
     if precision == "fp32":
         return
     run = partial(_run_in, device.type, PRECISIONS[precision])

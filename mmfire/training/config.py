@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.utils import import_modules_from_strings
 
 from mmfire.compat.configs import allow_package_configs
 from mmfire.errors import MmfireError
@@ -26,8 +27,10 @@ def read_config(path: Path, options: Mapping[str, Any] | None, imports: bool) ->
         raise MmfireError(f"the config {path} does not exist")
     allow_package_configs()
     try:
-        cfg = Config.fromfile(str(path), import_custom_modules=imports)
+        cfg = Config.fromfile(str(path), import_custom_modules=False)
         cfg.merge_from_dict(dict(options or {}))
+        if imports and "custom_imports" in cfg:
+            import_modules_from_strings(**cfg.custom_imports)
     except (SyntaxError, OSError, ImportError, KeyError, TypeError, NameError, ValueError) as error:
         raise MmfireError(f"the config {path} cannot be loaded: {error}") from error
     return cfg

@@ -31,7 +31,8 @@ def read(layout: Layout, labels: list[Path], builder: DatasetBuilder) -> None:
 
 def to_coco(dataset: Dataset, folder: Path) -> dict[str, Any]:
     """The content of a COCO file kept in `folder`; file names are relative to that."""
-    images, annotations = [], []
+    images = []
+    annotations: list[dict[str, Any]] = []
     for image_id, sample in enumerate(dataset.samples, 1):
         name = Path(
             os.path.relpath(sample.path.parent.resolve(), folder.resolve()), sample.path.name

@@ -12,9 +12,8 @@ class Residual(nn.Module):
     def __init__(self, channels: int, hidden: int) -> None:
         super().__init__()
         self.narrow, self.widen = mish_conv(channels, hidden, 1), mish_conv(hidden, channels, 3)
-        nn.init.zeros_(
-            self.widen[1].weight
-        )  # starts as the identity, which speeds a short schedule
+        # Starting as the identity speeds up a short schedule.
+        nn.init.zeros_(self.widen.get_parameter("1.weight"))
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.widen(self.narrow(x))

@@ -26,6 +26,16 @@ _IGNORE_IOU = 0.7  # a prediction that fits a box this well is not called backgr
 _PRIOR = 0.002
 
 
+def _predictor(channels: int, anchors: int, classes: int) -> nn.Conv2d:
+    """For each anchor: four box values, the objectness, which starts low, and the classes."""
+    conv = nn.Conv2d(channels, anchors * (5 + classes), 1)
+    nn.init.normal_(conv.weight, std=0.01)
+    bias = torch.zeros(anchors, 5 + classes)
+    bias[:, 4] = math.log(_PRIOR / (1 - _PRIOR))
+    conv.bias = nn.Parameter(bias.flatten())
+    return conv
+
+
 @MODELS.register_module()
 class YOLOv4Head(BaseDenseHead):
     """`anchors` holds the (width, height) pairs of each level, finest level first."""
@@ -41,20 +51,17 @@ class YOLOv4Head(BaseDenseHead):
         super().__init__()
         self.num_classes, self.box_weight, self.test_cfg = num_classes, box_weight, test_cfg
         self.register_buffer("anchors", torch.tensor(anchors).float(), persistent=False)
-        outputs = self.anchors.shape[1] * (5 + num_classes)
-        self.levels = nn.ModuleList(
-            nn.Sequential(leaky_conv(width, 2 * width, 3), nn.Conv2d(2 * width, outputs, 1))
-            for width in _CHANNELS
+        self.widen = nn.ModuleList(leaky_conv(width, 2 * width, 3) for width in _CHANNELS)
+        self.predictors = nn.ModuleList(
+            _predictor(2 * width, self.anchors.shape[1], num_classes) for width in _CHANNELS
         )
 
     def init_weights(self) -> None:
-        for _, predictor in self.levels:
-            nn.init.normal_(predictor.weight, std=0.01)
-            nn.init.zeros_(predictor.bias)
-            predictor.bias.data[4 :: 5 + self.num_classes] = math.log(_PRIOR / (1 - _PRIOR))
+        """The layers are initialised as they are built."""
 
     def forward(self, features: Sequence[Tensor]) -> tuple[list[Tensor]]:
-        return ([level(x) for level, x in zip(self.levels, features, strict=True)],)
+        levels = zip(self.widen, self.predictors, features, strict=True)
+        return ([predict(widen(x)) for widen, predict, x in levels],)
 
     def loss_by_feat(
         self,
