@@ -21,14 +21,26 @@ HERE = Path(__file__).parent
 RECORD = HERE / "results" / "recipe.json"
 CROPS, LR = "train_dataloader.dataset.", "optim_wrapper.optimizer.lr"
 BOX_HEAD, RPN_ASSIGNER = "model.roi_head.bbox_head.", "model.train_cfg.rpn.assigner"
+ANCHORS = "model.rpn_head.anchor_generator.scales"
+NWD = dict(_delete_=True, type="RankingAssigner", metric="nwd")
 
 BASE = {
-    "custom_imports.imports": ["mmfire.registry", "ranking_assigner"],
     "data.split.val": 0.3,
     "train_cfg.max_iters": 300,
     CROPS + "frame_size": 1600,
     CROPS + "size": 256,
     LR: 2e-4,
+    "model.backbone.frozen_index": 1,
+    "model.backbone.norm_eval": True,
+    ANCHORS: [4],
+    RPN_ASSIGNER: dict(
+        _delete_=True,
+        type="MaxIoUAssigner",
+        pos_iou_thr=0.6,
+        neg_iou_thr=0.3,
+        min_pos_iou=0.2,
+        ignore_iof_thr=0.5,
+    ),
 }
 SMALL = {
     CROPS + "frame_size": 1152,
@@ -42,8 +54,8 @@ TRIALS = {
     "frame_1152": {CROPS + "frame_size": 1152},
     "batch_statistics": {"model.backbone.norm_eval": False, LR: 4e-4},
     "small_crops": SMALL,
-    "rfla": SMALL | {RPN_ASSIGNER: dict(_delete_=True, type="RankingAssigner", metric="kld")},
-    "small_anchors": SMALL | {"model.rpn_head.anchor_generator.scales": [2, 3.2]},
+    "rfla": SMALL | {RPN_ASSIGNER: dict(NWD, metric="kld")},
+    "small_anchors": SMALL | {ANCHORS: [2, 3.2]},
     "giou": SMALL
     | {
         BOX_HEAD + "reg_decoded_bbox": True,
@@ -51,7 +63,9 @@ TRIALS = {
     },
     "nothing_frozen": SMALL | {"model.backbone.frozen_index": None},
     "no_mosaic": SMALL | {CROPS + "mosaic": False},
-    "nwd": SMALL | {RPN_ASSIGNER: dict(_delete_=True, type="RankingAssigner", metric="nwd")},
+    "nwd": SMALL | {RPN_ASSIGNER: NWD},
+    "nwd_nothing_frozen": SMALL
+    | {RPN_ASSIGNER: dict(NWD, ignore_iof_thr=0.5), "model.backbone.frozen_index": None},
     "weight_averaging": SMALL
     | {"custom_hooks": [dict(type="EMAHook", momentum=0.02, update_buffers=True)]},
 }

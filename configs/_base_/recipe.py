@@ -16,7 +16,7 @@ train_dataloader = dict(
 )
 optim_wrapper = dict(
     type="OptimWrapper",
-    optimizer=dict(type="AdamW", lr=2e-4, weight_decay=0.05, fused=True),
+    optimizer=dict(type="AdamW", lr=4e-4, weight_decay=0.05, fused=True),
 )
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.02, end=50, by_epoch=False),

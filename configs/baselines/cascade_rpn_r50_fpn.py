@@ -29,7 +29,12 @@ model = dict(
     train_cfg=dict(
         rpn=[
             dict(assigner=dict(type="RegionAssigner"), allowed_border=-1, pos_weight=-1),
-            dict(rpn, assigner=dict(rpn.assigner, pos_iou_thr=0.7, neg_iou_thr=0.7)),
+            dict(
+                rpn,
+                assigner=dict(
+                    type="MaxIoUAssigner", pos_iou_thr=0.7, neg_iou_thr=0.7, min_pos_iou=0.3
+                ),
+            ),
         ],
         rpn_proposal=dict(nms=dict(iou_threshold=0.8)),
         rcnn=dict(assigner=dict(pos_iou_thr=0.65, neg_iou_thr=0.65)),

@@ -9,7 +9,8 @@ model = dict(
         name="resnet50.tv_in1k",
         pretrained=True,  # or the path of a file with the weights
         out_indices=(1, 2, 3, 4),
-        frozen_index=1,
+        frozen_index=None,
+        norm_eval=False,
     ),
     neck=dict(type="FPN", in_channels=[256, 512, 1024, 2048], out_channels=256, num_outs=5),
     rpn_head=dict(
@@ -44,13 +45,7 @@ model = dict(
     ),
     train_cfg=dict(
         rpn=dict(
-            assigner=dict(
-                type="MaxIoUAssigner",
-                pos_iou_thr=0.6,
-                neg_iou_thr=0.3,
-                min_pos_iou=0.2,
-                ignore_iof_thr=0.5,
-            ),
+            assigner=dict(type="RankingAssigner", metric="nwd", top=3, ignore_iof_thr=0.5),
             sampler=dict(
                 type="RandomSampler", num=256, pos_fraction=0.5, add_gt_as_proposals=False
             ),

@@ -21,6 +21,13 @@ model = dict(
             ga_assigner=dict(
                 type="ApproxMaxIoUAssigner", pos_iou_thr=0.7, neg_iou_thr=0.3, min_pos_iou=0.3
             ),
+            assigner=dict(
+                _delete_=True,
+                type="MaxIoUAssigner",
+                pos_iou_thr=0.7,
+                neg_iou_thr=0.3,
+                min_pos_iou=0.3,
+            ),
             ga_sampler=_base_.model.train_cfg.rpn.sampler,
             center_ratio=0.2,
             ignore_ratio=0.5,

@@ -8,9 +8,9 @@ import numpy as np
 from mmfire.boxes import areas, sides
 from mmfire.data.dataset import Dataset
 
-MEDIAN_BOX_PIXELS = 28
+MEDIAN_BOX_PIXELS = 22
 _FRAME_SIZES = (640, 4096)
-_CROP_SIZES = (256, 512)
+_CROP_SIZES = (192, 512)
 _STEP = 64
 
 

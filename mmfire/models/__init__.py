@@ -1,5 +1,6 @@
 """The network parts that mmfire adds to MMDetection's registries."""
 
+from mmfire.models.assigner import RankingAssigner
 from mmfire.models.attention import CBAM, PAM, SAM, SE
 from mmfire.models.attentive_rpn import AttentiveRPNHead
 from mmfire.models.backbone import TimmBackbone
@@ -20,6 +21,7 @@ __all__ = [
     "GatherRoIExtractor",
     "GuidedRPNHead",
     "InceptionV3Backbone",
+    "RankingAssigner",
     "TimmBackbone",
     "YOLOv4Head",
     "YOLOv4Neck",

@@ -67,7 +67,7 @@ class FireCrops(TorchDataset):
 
 def default_crop_count(images: Dataset) -> int:
     """Grows more slowly than the data: a larger set repeats itself more, and needs fewer passes."""
-    return 100 * round(4.5 * len(images) ** 0.6)
+    return 100 * round(4.1 * len(images) ** 0.6)
 
 
 @DATA_SAMPLERS.register_module()
