@@ -2,7 +2,7 @@
 
     python benchmarks/recipe.py DATA [TRIAL]...
 
-Each trial is a short run of MS-FRCNN that differs from BASE in one way. The validation part is
+Each trial is a short run of MS-FRCNN that changes BASE. The validation part is
 doubled, to steady the figures; the test part is the usual one and is never looked at.
 """
 
@@ -81,8 +81,7 @@ def run_trial(data, name):
     model.save(folder.model)
     folder.checkpoint.unlink()
     metrics = evaluate(Detector(model), split.val).metrics(0.5)
-    scores = {key: round(metrics[key], 4) for key in ("ap50", "ap", "images", "boxes")}
-    return {**scores, "train_seconds": model.card.training["seconds"]}
+    return {key: round(metrics[key], 4) for key in ("ap50", "ap", "images", "boxes")}
 
 
 def main(data, *names):

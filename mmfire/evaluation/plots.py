@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from mmfire.evaluation.metrics import RECALLS
 from mmfire.files import atomic_write
 
-COLOURS = [f"C{index}" for index in range(10)]
+COLOURS = list(TABLEAU_COLORS)
 
 
 def plot_precision_recall(curves: Mapping[str, np.ndarray], title: str, path: Path) -> None:

@@ -49,7 +49,8 @@ class GatherRoIExtractor(SingleRoIExtractor):
         table = torch.cat([feat.permute(0, 2, 3, 1).flatten(0, 2) for feat in feats])
         rows, weights = (tensor.flatten(3).flatten(0, 2) for tensor in (rows, weights))
         pooled = F.embedding_bag(rows, table, per_sample_weights=weights.to(table), mode="sum")
-        return pooled.view(len(rois), bins_y, bins_x, table.shape[1]).permute(0, 3, 1, 2)
+        pooled = pooled.view(len(rois), bins_y, bins_x, table.shape[1])
+        return pooled.permute(0, 3, 1, 2).contiguous()
 
 
 def _taps(

@@ -12,7 +12,11 @@ from mmdet.registry import MODELS, TASK_UTILS
 from mmfire.errors import ModelError
 
 _INITIALISATION_KEYS = {"init_cfg", "pretrained"}  # a trained model needs neither
-_UNREGISTERED_TYPES = {"nms": {"nms", "soft_nms"}, "roi_layer": {"RoIAlign"}}
+_UNREGISTERED_TYPES = {
+    "nms": {"nms", "soft_nms"},
+    "roi_layer": {"RoIAlign"},
+    "adapt_cfg": {"dilation", "offset"},
+}
 _MODULES_THAT_LOAD_FILES = (
     "mmdet.models.dense_heads.atss_vlfusion_head",
     "mmdet.models.detectors.d2_wrapper",

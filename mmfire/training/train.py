@@ -25,7 +25,7 @@ from mmfire.training.work_dir import RUN_FORMAT_VERSION, WorkDir
 
 logger = logging.getLogger(__name__)
 
-DEMO_CROPS = 200
+DEMO_CROPS = 300
 
 
 def train(cfg: Config) -> dict[str, Any] | None:
