@@ -2,8 +2,8 @@
 
     python benchmarks/recipe.py DATA [TRIAL]...
 
-Each trial is a short run of MS-FRCNN that changes BASE. The validation part is
-doubled, to steady the figures; the test part is the usual one and is never looked at.
+Each trial is a short run of MS-FRCNN that changes BASE. The validation part is doubled, to steady
+the figures; the test part is the usual one and is never looked at.
 """
 
 import json

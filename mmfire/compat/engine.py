@@ -29,4 +29,9 @@ def start_processes(cfg: Config) -> None:
 
 def leave_resuming_to_hooks(runner: Runner) -> None:
     """Runner's own resuming unpickles objects and runs stored config text; `load_from` stays."""
-    runner._resume = False
+
+    def load_only() -> None:
+        if runner.cfg.get("load_from"):
+            runner.load_checkpoint(runner.cfg.load_from)
+
+    runner.load_or_resume = load_only

@@ -59,10 +59,17 @@ def test_the_test_tool_keeps_the_split_that_the_model_was_trained_with(scenes, t
     )
 
 
-@pytest.mark.parametrize("extra", [[], ["custom_hooks=[]", "train_dataloader.num_workers=1"]])
+@pytest.mark.parametrize(
+    "extra",
+    ["", "custom_hooks = [dict(type='EMAHook')]\ntrain_dataloader = dict(num_workers=1)"],
+    ids=["plain", "averaged"],
+)
 def test_a_killed_run_resumes_to_the_same_weights(scenes, tmp_path, extra):
+    config = save_text(tmp_path / "config.py", f"_base_ = {str(TINY_CONFIG)!r}\n{extra}")
+
     def flags(name):
-        return arguments(scenes, tmp_path / name, 40, "default_hooks.checkpoint.interval=7", *extra)
+        options = arguments(scenes, tmp_path / name, 40, "default_hooks.checkpoint.interval=7")
+        return [config, *options[1:]]
 
     process = subprocess.Popen([*TRAIN_TOOL, *flags("killed")])
     while not (tmp_path / "killed" / "checkpoint.pth").exists():
