@@ -21,9 +21,11 @@ _MARGIN = 1.1
 @dataclass(frozen=True)
 class CropSettings:
     mosaic: bool = True
-    fire_share: float = 0.8  # of the tiles; the others show background
-    lure_share: float = 0.5  # of the background tiles: those round a flame-coloured place
-    zoom: float = 1.35  # tiles are scaled by up to this factor either way
+    fire_share: float = 0.6  # of the tiles; the others show background
+    lure_share: float = 0.2  # of the background tiles: those round a flame-coloured place
+    spot_share: float = 0.6  # and those round a reddish spot
+    turn_share: float = 0.3  # of the tiles: those turned by quarter turns
+    zoom: float = 1.5  # tiles are scaled by up to this factor either way
     stretch: float = 1.15  # and their aspect ratio by this
     light: float = 1.0  # the strength of changes in exposure, haze and colour
 
@@ -68,7 +70,10 @@ class CropSource:
         for number, (x1, y1, x2, y2) in enumerate(self._layout(first.room_needed, rng)):
             size = np.array([x2 - x1, y2 - y1])
             target = first if number == 0 else self._target_within(size, members, rng)
-            tile = _cut(target, size, rng)
+            if rng.random() < self.settings.turn_share:
+                tile = _turned_cut(target, size, rng)
+            else:
+                tile = _cut(target, size, rng)
             pixels[y1:y2, x1:x2] = _relit(tile.pixels, self.settings.light, rng)
             tiles.append((tile.boxes + np.array([x1, y1, x1, y1]), tile.labels, tile.ignored))
         boxes, labels, ignored = map(np.concatenate, zip(*tiles, strict=True))
@@ -110,8 +115,9 @@ class CropSource:
             frame = self.pool.frame(int(rng.choice(members, p=counts / counts.sum())))
             return _Target(frame, rng.choice(frame.boxes[~frame.sample.crowd]), zoom)
         frame = self.pool.frame(int(rng.choice(members)))
-        if rng.random() < settings.lure_share:
-            point = rng.choice(frame.lures)
+        kind = rng.random()
+        if kind < settings.lure_share + settings.spot_share:
+            point = rng.choice(frame.lures if kind < settings.lure_share else frame.spots)
         else:
             point = rng.random(2) * frame.pixels.shape[1::-1]
         return _Target(frame, np.tile(point, 2).astype(float), zoom)
@@ -140,6 +146,20 @@ def _cut(target: _Target, size: np.ndarray, rng: np.random.Generator) -> Crop:
     seen = sides(boxes).min(axis=1) > 0.25
     ignored = slivers | frame.sample.crowd
     return Crop(pixels, boxes[seen], frame.sample.labels[seen], ignored[seen])
+
+
+def _turned_cut(target: _Target, size: np.ndarray, rng: np.random.Generator) -> Crop:
+    """From above, a flame may lean any way. With `_cut`'s flip, this gives every quarter turn."""
+    fits_sideways = (target.room_needed <= size[::-1]).all()
+    sideways = fits_sideways and rng.random() < 2 / 3
+    tile = _cut(target, size[::-1] if sideways else size, rng)
+    pixels, boxes = tile.pixels, tile.boxes
+    if sideways:
+        pixels, boxes = cv2.transpose(pixels), boxes[:, [1, 0, 3, 2]]
+    if not sideways or rng.random() < 0.5:
+        pixels = cv2.flip(pixels, 0)
+        boxes[:, [1, 3]] = size[1] - boxes[:, [3, 1]]
+    return Crop(pixels, boxes, tile.labels, tile.ignored)
 
 
 def _relit(pixels: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:

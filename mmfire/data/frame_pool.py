@@ -7,11 +7,12 @@ import cv2
 import numpy as np
 
 from mmfire.data.dataset import Dataset, Sample
-from mmfire.data.images import read_image
+from mmfire.data.images import read_image, shrink
 
 POOL_FRAMES = 64
 CROPS_PER_DECODE = 4
-_LURES = 32
+_LURES = 128
+_SPOT_QUANTILE = 0.99
 _LURE_STRIDE = 4
 
 
@@ -22,7 +23,9 @@ class Frame:
     sample: Sample
     pixels: np.ndarray
     boxes: np.ndarray
-    lures: np.ndarray  # (N, 2) x, y of flame-coloured places that are not fire
+    # Hard negatives, each (N, 2) x, y. Found by colour, not by a model, so every model gets the same.
+    lures: np.ndarray  # flame-coloured places that are not fire
+    spots: np.ndarray  # places redder than their surroundings, as a flame behind branches is
 
 
 class FramePool:
@@ -51,7 +54,9 @@ class FramePool:
             scale = np.array(pixels.shape[1::-1]) / (sample.width, sample.height)
             boxes = sample.boxes * np.tile(scale, 2)
             rng = np.random.default_rng([self.seed, index])
-            self._decoded[index] = Frame(sample, pixels, boxes, _lures(pixels, boxes, rng))
+            self._decoded[index] = Frame(
+                sample, pixels, boxes, *_hard_negatives(pixels, boxes, rng)
+            )
         return self._decoded[index]
 
 
@@ -60,12 +65,21 @@ def _shuffled(count: int, seed: int) -> np.ndarray:
     return np.random.default_rng(seed).permutation(count)
 
 
-def _lures(pixels: np.ndarray, boxes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Hard negatives by colour, not by a model's errors, so that every model gets the same."""
-    red, green, blue = cv2.split(pixels[::_LURE_STRIDE, ::_LURE_STRIDE].astype(np.float64))
-    warmth = ((red - blue).clip(0) * (red >= green)) ** 4 + 1e-6
-    for x1, y1, x2, y2 in (boxes / _LURE_STRIDE).astype(int):
+def _hard_negatives(
+    pixels: np.ndarray, boxes: np.ndarray, rng: np.random.Generator
+) -> list[np.ndarray]:
+    small = shrink(pixels, max(1, max(pixels.shape[:2]) // _LURE_STRIDE))
+    stride = max(pixels.shape[:2]) / max(small.shape[:2])
+    red, green, blue = cv2.split(small.astype(np.float64))
+    warmth = ((red - blue).clip(0) * (red >= green)) ** 4
+    contrast = red - green - cv2.GaussianBlur(red - green, (0, 0), 3)
+    clear = np.ones(red.shape, bool)
+    for x1, y1, x2, y2 in (boxes / stride).astype(int):
         # With a margin, for the glow round a fire.
-        warmth[max(0, y1 - 4) : y2 + 5, max(0, x1 - 4) : x2 + 5] = 1e-6
-    chosen = rng.choice(warmth.size, _LURES, p=warmth.ravel() / warmth.sum())
-    return np.stack(np.unravel_index(chosen, warmth.shape)[::-1], axis=1) * _LURE_STRIDE
+        clear[max(0, y1 - 4) : y2 + 5, max(0, x1 - 4) : x2 + 5] = False
+    places = []
+    for appeal in (warmth, contrast > np.quantile(contrast * clear, _SPOT_QUANTILE)):
+        weights = (appeal * clear).ravel() + 1e-9
+        chosen = rng.choice(weights.size, _LURES, p=weights / weights.sum())
+        places.append((np.stack(np.unravel_index(chosen, red.shape)[::-1], axis=1) + 0.5) * stride)
+    return places

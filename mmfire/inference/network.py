@@ -6,6 +6,7 @@ from mmdet.structures import DetDataSample
 from mmengine.registry import DefaultScope
 
 from mmfire import models  # noqa: F401  (registers the network parts)
+from mmfire.boxes import sides
 from mmfire.hardware import choose_device, choose_precision
 from mmfire.models.model_file import ModelFile
 from mmfire.models.precision import accelerate
@@ -31,4 +32,5 @@ class TorchNetwork:
         with DefaultScope.overwrite_default_scope("mmdet"):
             (result,) = self.module.test_step({"inputs": [bgr], "data_samples": [sample]})
         found = result.pred_instances.cpu().numpy()
+        found = found[(sides(found.bboxes) > 0).all(axis=1)]  # Grid R-CNN can cross its corners
         return found.bboxes, found.scores, found.labels

@@ -32,7 +32,7 @@ def test(
     """
     model = ModelFile.load(checkpoint)
     set_class_count(cfg.model, len(model.card.classes))
-    detector = Detector(model.with_card(config=cfg.model))
+    detector = Detector(model.with_card(config=cfg.model), precision=cfg.train_cfg.precision)
     data = cfg.data.to_dict()
     if not data["paths"]:
         trained_on = _data_trained_on(checkpoint)

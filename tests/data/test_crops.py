@@ -44,7 +44,7 @@ def test_boxes_cover_exactly_the_fire_in_the_crop(tmp_path, frame_size, mosaic):
             initial=0
         ) <= 160
         boxes += np.sum(~crop.ignored)
-    assert boxes > (80 if mosaic else 25)
+    assert boxes > (60 if mosaic else 18)
 
 
 def test_a_crop_depends_only_on_its_number_and_the_seed(tmp_path):
@@ -71,9 +71,11 @@ def test_a_large_set_is_decoded_seldom_and_held_in_bounded_memory(tmp_path, monk
     assert len(set(decoded)) == 200 and len(decoded) <= 200 + frame_pool.POOL_FRAMES
 
 
-def test_flame_coloured_background_is_sought_out(tmp_path):
-    def shown(lure_share):
-        settings = CropSettings(mosaic=False, fire_share=0, lure_share=lure_share, light=0)
+@pytest.mark.parametrize("kind", ["lure_share", "spot_share"])
+def test_flame_coloured_background_is_sought_out(tmp_path, kind):
+    def shown(share):
+        shares = {"fire_share": 0, "lure_share": 0, "spot_share": 0, kind: share}
+        settings = CropSettings(mosaic=False, light=0, **shares)
         source = CropSource(dataset, 640, 96, settings, 0)
         return sum((source[index].pixels == (255, 90, 0)).all(axis=2).any() for index in range(30))
 
