@@ -23,7 +23,7 @@ class Frame:
     sample: Sample
     pixels: np.ndarray
     boxes: np.ndarray
-    # Hard negatives, each (N, 2) x, y. Found by colour, not by a model, so every model gets the same.
+    # Hard negatives, each (N, 2) x, y. Found by colour, so that every model gets the same.
     lures: np.ndarray  # flame-coloured places that are not fire
     spots: np.ndarray  # places redder than their surroundings, as a flame behind branches is
 
