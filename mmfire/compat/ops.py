@@ -12,6 +12,7 @@ import torchvision
 from torch import Tensor
 
 from mmfire.boxes import soft_nms
+from mmfire.compat.deform_conv import deform_conv, input_gradients, weight_gradient
 
 OPS: dict[str, Callable[..., Any]] = {}
 
@@ -75,27 +76,11 @@ def roi_align_backward(
     grad_input.copy_(gradient)
 
 
-def _deform_conv(features: Tensor, offset: Tensor, weight: Tensor, how: dict[str, int]) -> Tensor:
-    stride, padding, dilation = ((how[f"{n}H"], how[f"{n}W"]) for n in ("d", "pad", "dilation"))
-    with torch.autocast(features.device.type, enabled=False):
-        return torchvision.ops.deform_conv2d(
-            features.float(), offset.float(), weight.float(), None, stride, padding, dilation
-        )
-
-
-def _gradients(
-    function: Callable[..., Tensor], upstream: Tensor, *inputs: Tensor
-) -> tuple[Tensor, ...]:
-    with torch.enable_grad():
-        leaves = [tensor.detach().requires_grad_() for tensor in inputs]
-        return torch.autograd.grad(function(*leaves), leaves, upstream.float())
-
-
 @_op
 def deform_conv_forward(
     features: Tensor, weight: Tensor, offset: Tensor, output: Tensor, *_: Tensor, **how: int
 ) -> None:
-    output.copy_(_deform_conv(features, offset, weight, how))
+    output.copy_(deform_conv(features, offset, weight, how))
 
 
 @_op
@@ -109,9 +94,7 @@ def deform_conv_backward_input(
     *_: Tensor,
     **how: int,
 ) -> None:
-    gradients = _gradients(
-        lambda x, o: _deform_conv(x, o, weight, how), grad_output, features, offset
-    )
+    gradients = input_gradients(features, offset, weight, grad_output, how)
     grad_features.copy_(gradients[0])
     grad_offset.copy_(gradients[1])
 
@@ -125,11 +108,7 @@ def deform_conv_backward_parameters(
     *_: Tensor,
     **how: int,
 ) -> None:
-    # The op is linear in its weight, so the gradient is the same at any weight.
-    (gradient,) = _gradients(
-        lambda w: _deform_conv(features, offset, w, how), grad_output, grad_weight
-    )
-    grad_weight.add_(gradient, alpha=how["scale"])
+    grad_weight.add_(weight_gradient(features, offset, grad_output, how), alpha=how["scale"])
 
 
 @_op
@@ -168,7 +147,7 @@ def sigmoid_focal_loss_forward(
 def sigmoid_focal_loss_backward(
     logits: Tensor, labels: Tensor, weight: Tensor, grad_input: Tensor, **shape: float
 ) -> None:
-    upstream = torch.ones_like(logits)
-    grad_input.copy_(
-        _gradients(lambda x: _focal_loss(x, labels, weight, **shape), upstream, logits)[0]
-    )
+    with torch.enable_grad():
+        leaf = logits.detach().requires_grad_()
+        loss = _focal_loss(leaf, labels, weight, **shape).sum()
+        grad_input.copy_(torch.autograd.grad(loss, leaf)[0])

@@ -18,6 +18,7 @@ _LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "
 
 # Readers and splits are not among these: what they produce is in the digest of the data.
 _EVERY_TRAINING = (
+    "compat/deform_conv.py",
     "compat/ops.py",
     "data/crops.py",
     "data/frame_pool.py",

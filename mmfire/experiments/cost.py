@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 from mmdet.registry import DATASETS, MODELS
 from mmengine.config import Config
 from mmengine.dataset import pseudo_collate
@@ -22,8 +21,7 @@ from mmfire.models.precision import accelerate
 
 def running_cost(detector: Detector, pixels: np.ndarray) -> dict[str, Any]:
     """For one frame at the working scale, from pixels to boxes. A multiply-add is two FLOPs."""
-    formulas = {torch.ops.torchvision.deform_conv2d: _deform_conv_flops}
-    with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+    with FlopCounterMode(display=False) as counter:
         detector.candidates(pixels)
     return {
         "parameters": sum(weight.numel() for weight in detector.network.module.parameters()),
@@ -61,7 +59,3 @@ def _best_seconds(work: Callable[[], Any], repeats: int) -> float:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
-
-
-def _deform_conv_flops(features: Any, weight: Any, *_: Any, out_shape: Any) -> int:
-    return 2 * out_shape.numel() * weight[1:].numel()

@@ -10,6 +10,7 @@ from mmfire.boxes import sides
 from mmfire.hardware import choose_device, choose_precision
 from mmfire.models.model_file import ModelFile
 from mmfire.models.precision import accelerate
+from mmfire.models.preprocessor import as_input
 
 
 class TorchNetwork:
@@ -26,11 +27,10 @@ class TorchNetwork:
         sample = DetDataSample(
             metainfo={"img_shape": shape, "ori_shape": shape, "scale_factor": (1.0, 1.0)}
         )
-        bgr = torch.from_numpy(
-            pixels.transpose(2, 0, 1)[::-1].copy()
-        )  # as MMDetection loads images
         with DefaultScope.overwrite_default_scope("mmdet"):
-            (result,) = self.module.test_step({"inputs": [bgr], "data_samples": [sample]})
+            (result,) = self.module.test_step(
+                {"inputs": [as_input(pixels)], "data_samples": [sample]}
+            )
         found = result.pred_instances.cpu().numpy()
         found = found[(sides(found.bboxes) > 0).all(axis=1)]  # Grid R-CNN can cross its corners
         return found.bboxes, found.scores, found.labels

@@ -12,6 +12,11 @@ from torch import Tensor
 from mmfire.data.images import shrink
 
 
+def as_input(pixels: np.ndarray) -> torch.Tensor:
+    """RGB pixels as MMDetection loads an image: channels first, and blue first."""
+    return torch.from_numpy(pixels.transpose(2, 0, 1)[::-1].copy())
+
+
 @MODELS.register_module()
 class FramePreprocessor(DetDataPreprocessor):
     """Outside training, shrinks each frame to `frame_size` pixels on its longer side.

@@ -17,6 +17,7 @@ from mmfire.data.crops import CropSettings, CropSource
 from mmfire.data.dataset import Dataset
 from mmfire.data.geometry import choose_crop_size, choose_frame_size
 from mmfire.errors import DataError
+from mmfire.models.preprocessor import as_input
 from mmfire.training.data_settings import load_split
 
 
@@ -61,8 +62,7 @@ class FireCrops(TorchDataset):
         ignored = torch.from_numpy(crop.ignored)
         sample.gt_instances = InstanceData(bboxes=boxes[~ignored], labels=labels[~ignored])
         sample.ignored_instances = InstanceData(bboxes=boxes[ignored], labels=labels[ignored])
-        bgr = crop.pixels.transpose(2, 0, 1)[::-1].copy()  # as MMDetection loads images
-        return {"inputs": torch.from_numpy(bgr), "data_samples": sample}
+        return {"inputs": as_input(crop.pixels), "data_samples": sample}
 
 
 def default_crop_count(images: Dataset) -> int:
