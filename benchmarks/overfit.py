@@ -4,7 +4,6 @@ python benchmarks/overfit.py DATA [CONFIG]...
 """
 
 import copy
-import json
 import sys
 from pathlib import Path
 
@@ -13,19 +12,17 @@ from mmdet.registry import DATASETS, MODELS
 from mmengine.dataset import pseudo_collate
 from mmengine.optim import build_optim_wrapper
 from mmengine.registry import init_default_scope
+from records import CONFIGS, fill_record
 
 from mmfire import Detector
 from mmfire.data.dataset import Dataset, Sample
 from mmfire.evaluation.metrics import Evaluation
-from mmfire.files import write_json
 from mmfire.hardware import choose_device, choose_precision
 from mmfire.models.model_file import ModelCard, ModelFile
 from mmfire.models.precision import accelerate
 from mmfire.training.config import load_config, share_data_settings
 
-HERE = Path(__file__).parent
-CONFIGS = HERE.parent / "configs"
-RECORD = HERE / "results" / "overfit.json"
+MODELS_IN = ("*.py", "ablation/*.py", "baselines/*.py")
 SIZE, WARM_UP, STEPS_BETWEEN_CHECKS, MOST_STEPS, LEARNT = 128, 20, 20, 300, 0.9
 
 
@@ -67,13 +64,10 @@ def overfit(data, name):
 
 def main(data, *names):
     init_default_scope("mmdet")
-    results = json.loads(RECORD.read_text()) if RECORD.exists() else {}
-    files = (file for file in CONFIGS.rglob("*.py") if file.parent.name not in ("_base_", "tables"))
-    every = sorted(file.relative_to(CONFIGS).as_posix() for file in files)
-    for name in names or [name for name in every if name not in results]:
-        results[name] = overfit(data, name)
-        print(name, results[name], flush=True)
-        write_json(RECORD, results)
+    every = [
+        str(file.relative_to(CONFIGS)) for pattern in MODELS_IN for file in CONFIGS.glob(pattern)
+    ]
+    fill_record("overfit", lambda name: overfit(data, name), names, sorted(every))
 
 
 if __name__ == "__main__":

@@ -6,19 +6,17 @@ Each trial is a short run of MS-FRCNN that changes BASE. The validation part is 
 the figures; the test part is the usual one and is never looked at.
 """
 
-import json
 import sys
 from pathlib import Path
 
+from records import CONFIGS, fill_record
+
 from mmfire import Detector
 from mmfire.evaluation.scoring import evaluate
-from mmfire.files import write_json
 from mmfire.training.config import load_config
 from mmfire.training.train import fit_to_data, optimise
 from mmfire.training.work_dir import WorkDir
 
-HERE = Path(__file__).parent
-RECORD = HERE / "results" / "recipe.json"
 CROPS, LR = "train_dataloader.dataset.", "optim_wrapper.optimizer.lr"
 BOX_HEAD, RPN_ASSIGNER = "model.roi_head.bbox_head.", "model.train_cfg.rpn.assigner"
 ANCHORS = "model.rpn_head.anchor_generator.scales"
@@ -77,7 +75,7 @@ TRIALS = {
 
 
 def run_trial(data, name):
-    cfg = load_config(HERE.parent / "configs" / "msfrcnn_r50_fpn_pam.py", BASE | TRIALS[name])
+    cfg = load_config(CONFIGS / "msfrcnn_r50_fpn_pam.py", BASE | TRIALS[name])
     folder = WorkDir(Path("work_dirs/benchmarks/recipe", name))
     cfg.update(work_dir=str(folder.path), resume=True, launcher="none")
     cfg.data.paths = [data]
@@ -90,11 +88,7 @@ def run_trial(data, name):
 
 
 def main(data, *names):
-    results = json.loads(RECORD.read_text()) if RECORD.exists() else {}
-    for name in names or [name for name in TRIALS if name not in results]:
-        results[name] = run_trial(data, name)
-        print(name, results[name], flush=True)
-        write_json(RECORD, results)
+    fill_record("recipe", lambda name: run_trial(data, name), names, TRIALS)
 
 
 if __name__ == "__main__":

@@ -10,10 +10,8 @@ import sys
 import time
 from pathlib import Path
 
-from mmfire.files import write_json
+from records import CONFIGS, fill_record
 
-HERE = Path(__file__).parent
-RECORD = HERE / "results" / "training.json"
 RUNS = {
     "blocked": [],
     "random": ["data.split.method=random"],
@@ -23,8 +21,8 @@ RUNS = {
 
 def measure(data, name):
     work_dir = Path("work_dirs/benchmarks", name)
-    config = HERE.parent / "configs" / "msfrcnn_r50_fpn_pam.py"
-    command = [sys.executable, HERE.parent / "tools" / "train.py", config, "--data", data]
+    config = CONFIGS / "msfrcnn_r50_fpn_pam.py"
+    command = [sys.executable, CONFIGS.parent / "tools" / "train.py", config, "--data", data]
     command += ["--work-dir", work_dir, *(f"--cfg-options={option}" for option in RUNS[name])]
     start = time.perf_counter()
     _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
@@ -39,10 +37,7 @@ def measure(data, name):
 
 
 def main(data, *names):
-    for name in names or RUNS:
-        result = measure(data, name)
-        earlier = json.loads(RECORD.read_text()) if RECORD.exists() else {}
-        write_json(RECORD, earlier | {name: result})
+    fill_record("training", lambda name: measure(data, name), names, RUNS)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ def add_commands(commands: options.Commands) -> None:
     add("--seeds", nargs="+", type=int, default=[0], metavar="SEED", help="train once with each")
     add("--folds", type=int, metavar="K", help="pool the out-of-fold predictions of K folds")
     add("--dry-run", action="store_true", help="list the runs and estimate their time")
+    add("--retime", action="store_true", help="measure the finished runs' latency again, here")
     where = compare.add_mutually_exclusive_group().add_argument
     where("--gpus", nargs="+", default=[], metavar="N", help="a run on each (default: all)")
     where(
@@ -55,6 +56,7 @@ def _compare(args: argparse.Namespace) -> int:
     from mmfire.experiments import launch
     from mmfire.experiments.output import write_table
     from mmfire.experiments.plan import make_plan
+    from mmfire.experiments.retime import retime
     from mmfire.experiments.store import Store
     from mmfire.experiments.table_config import load_table
 
@@ -64,7 +66,8 @@ def _compare(args: argparse.Namespace) -> int:
     if args.folds is not None:
         changes["data.split.folds"] = args.folds
     slots = launch.local_slots(args.gpus)
-    plan = make_plan(table, table.chosen(args.rows), args.seeds, changes, store)
+    rows = table.chosen(args.rows)
+    plan = make_plan(table, rows, args.seeds, changes, store)
     logger.info("Runs already finished: %d. To do: %d.", plan.finished, len(plan.jobs))
     if args.dry_run:
         _show_estimate(plan, len(slots), args.json)
@@ -77,6 +80,8 @@ def _compare(args: argparse.Namespace) -> int:
         launch.run_on_slurm(plan.jobs, options.parse_pairs(args.slurm))
     else:
         launch.run_locally(plan.jobs, slots)
+    if args.retime:
+        retime(plan, rows, store)
     _show(write_table(table, store, plan.splits[0].test), args)
     return options.PARTLY_DONE if any(job.unfinished() for job in plan.jobs) else 0
 

@@ -60,7 +60,7 @@ class Sample:
         return hashlib.sha256(identity).hexdigest()[:12]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dataset:
     classes: tuple[str, ...]
     samples: tuple[Sample, ...]

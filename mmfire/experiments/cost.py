@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from mmdet.registry import DATASETS, MODELS
 from mmengine.config import Config
 from mmengine.dataset import pseudo_collate
@@ -12,6 +11,7 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.registry import init_default_scope
 from torch.utils.flop_counter import FlopCounterMode
 
+from mmfire.data.dataset import Dataset
 from mmfire.data.images import read_image
 from mmfire.hardware import choose_device, choose_precision, processor_name
 from mmfire.inference.detector import Detector
@@ -19,8 +19,9 @@ from mmfire.models.model_file import ModelCard, ModelFile
 from mmfire.models.precision import accelerate
 
 
-def running_cost(detector: Detector, pixels: np.ndarray) -> dict[str, Any]:
+def running_cost(detector: Detector, images: Dataset) -> dict[str, Any]:
     """For one frame at the working scale, from pixels to boxes. A multiply-add is two FLOPs."""
+    pixels = read_image(images.samples[0].path, detector.card.frame_size)
     with FlopCounterMode(display=False) as counter:
         detector.candidates(pixels)
     return {

@@ -11,7 +11,6 @@ from filelock import FileLock
 from mmengine.config import Config
 from mmengine.utils import import_modules_from_strings
 
-from mmfire.data.images import read_image
 from mmfire.data.splits import Split, neighbour_blocks
 from mmfire.errors import TrainingError
 from mmfire.evaluation.scoring import calibrate, evaluate
@@ -78,13 +77,17 @@ def _train_and_score(job: Job) -> None:
     trained = ModelFile.load(folder.model) if folder.model.exists() else optimise(cfg, folder)
     assert trained is not None  # a job is one process, so it is the main one
     for key in job.unfinished():
-        model = trained.with_card(config={**trained.card.config, "test_cfg": job.test_cfgs[key]})
+        model = with_test_cfg(trained, job.test_cfgs[key])
         detector = Detector(model, precision=cfg.train_cfg.precision)
         calibrate(detector, split.val)
         if not folder.model.exists():
             model.with_card(threshold=detector.threshold).save(folder.model)
         folder.checkpoint.unlink(missing_ok=True)
         job.store.save_record(key, _record(job, cfg, detector, split))
+
+
+def with_test_cfg(model: ModelFile, test_cfg: Any) -> ModelFile:
+    return model.with_card(config={**model.card.config, "test_cfg": test_cfg})
 
 
 def _record(job: Job, cfg: Config, detector: Detector, split: Split) -> Record:
@@ -101,8 +104,6 @@ def _record(job: Job, cfg: Config, detector: Detector, split: Split) -> Record:
             [backbone.get("pretrained"), backbone.get("init_cfg"), cfg.get("load_from")]
         ),
         "threshold": detector.threshold,
-        "cost": running_cost(
-            detector, read_image(split.test.samples[0].path, detector.card.frame_size)
-        ),
+        "cost": running_cost(detector, split.test),
         "frames": pack_frames(evaluation, blocks, detector.threshold),
     }

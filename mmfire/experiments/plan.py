@@ -17,8 +17,8 @@ from mmfire.experiments.store import Store
 from mmfire.experiments.study import Run, Study
 from mmfire.experiments.table_config import Row, Table
 from mmfire.training.config import load_config, set_class_count, share_data_settings
-from mmfire.training.data_settings import FLAME, as_paths, load_data, load_split
-from mmfire.training.identity import data_identity
+from mmfire.training.data_settings import FLAME, as_paths, flame_paths, load_data, load_split
+from mmfire.training.identity import data_identity, settings_identity
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def estimate(plan: Plan) -> list[float]:
         cfg = Config(Config(job.settings).to_dict())
         share_data_settings(cfg)
         set_class_count(cfg.model, len(plan.splits[0].train.classes))
-        model = digest([cfg.model, cfg.train_dataloader.dataset.get("lengthen")])
+        model = digest({**settings_identity(cfg), "randomness settings": None})
         training, scoring = timed[model] = timed.get(model) or estimate_seconds(cfg)
         trained = (job.folder / "model.pth").exists()
         seconds.append(training * (not trained) + scoring * len(job.test_cfgs))
@@ -78,9 +78,10 @@ def estimate(plan: Plan) -> list[float]:
 
 def _fold_data(table: Table, options: Mapping[str, Any]) -> list[dict[str, Any]]:
     data = load_config(table.rows[0].config, options).data.to_dict()
-    if not data["paths"] and not FLAME.exists():
+    data["paths"] = data["paths"] or flame_paths()
+    if not data["paths"]:
         raise DataError(f"give --data, or put FLAME in {FLAME}")
-    data.update(paths=as_paths(data["paths"] or FLAME), negatives=as_paths(data["negatives"]))
+    data.update(paths=as_paths(data["paths"]), negatives=as_paths(data["negatives"]))
     load_data(data, refresh=True)
     folds = data["split"].get("folds") or table.folds
     if not folds:

@@ -26,10 +26,15 @@ def as_paths(value: Any) -> list[str]:
     return [str(Path(path).expanduser().absolute()) for path in values]
 
 
+def flame_paths() -> list[str]:
+    """FLAME, if it is in its place. A broken link counts, so that it gets reported."""
+    return as_paths(FLAME) if FLAME.exists() or FLAME.is_symlink() else []
+
+
 def default_paths(scenes_folder: Path) -> list[str]:
     """What to train on when no data is named: FLAME if it is in place, or generated scenes."""
-    if FLAME.exists() or FLAME.is_symlink():
-        return as_paths(FLAME)
+    if paths := flame_paths():
+        return paths
     logger.warning(
         "No --data was given and there is no %s, so this run uses SYNTHETIC scenes.\n"
         "It shows that mmfire works; its model is of no use on real fires.",
@@ -52,7 +57,12 @@ def load_split(data: Mapping[str, Any], refresh: bool = False) -> Split:
         settings = SplitSettings(**data.get("split", {}))
     except TypeError as error:
         raise DataError(f"data.split is wrong: {error}") from error
-    return split_dataset(load_data(data, refresh), settings)
+    if refresh:
+        _split.cache_clear()
+    return _split(load_data(data, refresh), settings)
+
+
+_split = lru_cache(maxsize=1)(split_dataset)  # it searches for near-duplicates
 
 
 @lru_cache(maxsize=1)

@@ -13,7 +13,7 @@ from mmfire.evaluation.scoring import evaluate, report
 from mmfire.inference.detector import Detector
 from mmfire.models.model_file import ModelFile
 from mmfire.training.config import set_class_count
-from mmfire.training.data_settings import FLAME, load_split
+from mmfire.training.data_settings import flame_paths, load_split
 from mmfire.training.work_dir import WorkDir
 
 logger = logging.getLogger(__name__)
@@ -48,6 +48,6 @@ def test(
 def _data_trained_on(checkpoint: Path) -> dict[str, Any]:
     if record := WorkDir(checkpoint.parent).read_record():
         return record["data"]
-    if FLAME.exists():
-        return {"paths": [FLAME]}
+    if paths := flame_paths():
+        return {"paths": paths}
     raise DataError(f"no run.json beside {checkpoint} says what to test on; give --data")

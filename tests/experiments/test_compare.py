@@ -87,6 +87,18 @@ def test_rows_that_share_weights_train_once_and_finished_runs_are_skipped(projec
     assert project.models() == before
 
 
+def test_retiming_changes_the_cost_and_nothing_else(project):
+    for file in (files := sorted(project.folder.glob("work/records/*.json"))):
+        record = json.loads(file.read_text())
+        record["cost"]["hardware"] = "elsewhere"
+        file.write_text(json.dumps(record))
+    before = [json.loads(file.read_text()) for file in files]
+    assert project.compare("--rows", "soft", "hard", "--retime") == 0
+    after = [json.loads(file.read_text()) for file in files]
+    assert sum(record.pop("cost")["hardware"] != "elsewhere" for record in after) == 2
+    assert after == [{k: v for k, v in record.items() if k != "cost"} for record in before]
+
+
 def test_every_form_is_written_and_names_stay_text(project, capsys):
     project.table(capsys)
     folder = project.folder / "work" / "table"
