@@ -18,7 +18,7 @@ from mmfire import Detector
 from mmfire.data.dataset import Dataset, Sample
 from mmfire.evaluation.metrics import Evaluation
 from mmfire.hardware import choose_device, choose_precision
-from mmfire.models.model_file import ModelCard, ModelFile
+from mmfire.model_file import ModelCard, ModelFile
 from mmfire.models.precision import accelerate
 from mmfire.training.config import load_config, share_data_settings
 

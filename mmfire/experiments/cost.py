@@ -15,7 +15,7 @@ from mmfire.data.dataset import Dataset
 from mmfire.data.images import read_image
 from mmfire.hardware import choose_device, choose_precision, processor_name
 from mmfire.inference.detector import Detector
-from mmfire.models.model_file import ModelCard, ModelFile
+from mmfire.model_file import ModelCard, ModelFile
 from mmfire.models.precision import accelerate
 
 

@@ -19,7 +19,7 @@ from mmfire.experiments.cost import running_cost
 from mmfire.experiments.frames import pack_frames
 from mmfire.experiments.store import Record, Store
 from mmfire.inference.detector import Detector
-from mmfire.models.model_file import ModelFile
+from mmfire.model_file import ModelFile
 from mmfire.progress import log_to
 from mmfire.training.data_settings import load_data
 from mmfire.training.identity import data_identity

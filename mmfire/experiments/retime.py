@@ -10,7 +10,7 @@ from mmfire.experiments.plan import Plan
 from mmfire.experiments.store import Store
 from mmfire.experiments.table_config import Row
 from mmfire.inference.detector import Detector
-from mmfire.models.model_file import ModelFile
+from mmfire.model_file import ModelFile
 from mmfire.training.work_dir import WorkDir
 
 logger = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from mmfire.data.parallel import parallel_map
 from mmfire.errors import MmfireError, UnreadableImageError, UnsupportedImageError
 from mmfire.inference.network import TorchNetwork
 from mmfire.inference.result import Detections, FrameResult
-from mmfire.models.model_file import ModelFile
+from mmfire.model_file import ModelFile
 
 PathLike = str | os.PathLike[str]
 

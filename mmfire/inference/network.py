@@ -5,10 +5,10 @@ import torch
 from mmdet.structures import DetDataSample
 from mmengine.registry import DefaultScope
 
-from mmfire import models  # noqa: F401  (registers the network parts)
 from mmfire.boxes import sides
 from mmfire.hardware import choose_device, choose_precision
-from mmfire.models.model_file import ModelFile
+from mmfire.model_file import ModelFile
+from mmfire.models.building import build_model
 from mmfire.models.precision import accelerate
 from mmfire.models.preprocessor import as_input
 
@@ -17,7 +17,7 @@ class TorchNetwork:
     def __init__(self, model: ModelFile, device: str | None, precision: str) -> None:
         self.device = choose_device(device)
         self.precision = choose_precision(self.device, precision)
-        self.module = model.build().to(self.device)
+        self.module = build_model(model).to(self.device)
         accelerate(self.module, self.device, self.precision)
 
     @torch.inference_mode()

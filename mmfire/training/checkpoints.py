@@ -10,7 +10,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmfire.errors import TrainingError
-from mmfire.models.model_file import ModelCard, ModelFile
+from mmfire.model_file import ModelCard, ModelFile
 from mmfire.models.safe_config import safe_config
 from mmfire.training.identity import changed_sections, run_identity
 from mmfire.training.loop import bare_model

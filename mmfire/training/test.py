@@ -11,7 +11,7 @@ from mmfire.data.splits import describe_split
 from mmfire.errors import DataError
 from mmfire.evaluation.scoring import evaluate, report
 from mmfire.inference.detector import Detector
-from mmfire.models.model_file import ModelFile
+from mmfire.model_file import ModelFile
 from mmfire.training.config import set_class_count
 from mmfire.training.data_settings import flame_paths, load_split
 from mmfire.training.work_dir import WorkDir

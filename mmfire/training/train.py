@@ -17,7 +17,7 @@ from mmfire.errors import TrainingError
 from mmfire.evaluation.scoring import calibrate, evaluate, report
 from mmfire.files import write_json
 from mmfire.inference.detector import Detector
-from mmfire.models.model_file import ModelFile
+from mmfire.model_file import ModelFile
 from mmfire.training.config import set_class_count, share_data_settings
 from mmfire.training.data_settings import as_paths, default_paths, load_split
 from mmfire.training.identity import changed_sections, run_identity

@@ -8,7 +8,7 @@ from PIL import Image
 from mmfire import Detector, MmfireError
 from mmfire.boxes import ious
 from mmfire.data.synthetic import draw_scene
-from mmfire.models.model_file import ModelFile
+from mmfire.model_file import ModelFile
 from tests.helpers import noise, save_image, save_text
 
 PIXELS, TRUTH = draw_scene((384, 256), 2, np.random.default_rng(1000))

@@ -9,8 +9,8 @@ from mmengine.registry import init_default_scope
 from mmengine.structures import InstanceData
 
 from mmfire import Detector
+from mmfire.model_file import ModelCard, ModelFile
 from mmfire.models import InceptionV3Backbone
-from mmfire.models.model_file import ModelCard, ModelFile
 from mmfire.models.precision import accelerate
 from mmfire.training.config import load_config, set_class_count
 from tests.helpers import ROOT, noise

@@ -7,7 +7,7 @@ import time
 import pytest
 import torch
 
-from mmfire.models.model_file import ModelFile
+from mmfire.model_file import ModelFile
 from tests.helpers import TINY_CONFIG, TRAIN_TOOL, noise, run, run_json, save_image, save_text
 
 

@@ -7,15 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmdet.registry import MODELS
-from mmengine.config import ConfigDict
-from mmengine.model import BaseModel
-from mmengine.registry import DefaultScope
 from torch import Tensor
 
 from mmfire.errors import ModelError
 from mmfire.files import atomic_write
-from mmfire.models.safe_config import safe_config
 
 FORMAT = "mmfire-model"
 VERSION = 1
@@ -24,7 +19,7 @@ DEFAULT_THRESHOLD = 0.5
 
 @dataclass(frozen=True)
 class ModelCard:
-    config: dict[str, Any]  # MMDetection's `model`
+    config: dict[str, Any]  # MMDetection's `model`; to be saved, as plain data
     classes: list[str]
     frame_size: int  # frames are shrunk to this many pixels on their longer side
     threshold: float = DEFAULT_THRESHOLD
@@ -59,7 +54,7 @@ class ModelFile:
         content = {
             "format": FORMAT,
             "version": VERSION,
-            "card": {**asdict(self.card), "config": safe_config(self.card.config)},
+            "card": asdict(self.card),
             "progress": self.progress,
             # These two are where MMDetection's own loaders look.
             "state_dict": {name: tensor.cpu() for name, tensor in self.weights.items()},
@@ -76,33 +71,12 @@ class ModelFile:
         if content.get("version") != VERSION:
             raise ModelError(f"{path} has format version {content.get('version')}; upgrade mmfire")
         try:
-            return cls(
-                ModelCard(**content["card"]), dict(content["state_dict"]), content["progress"]
-            )
-        except (KeyError, TypeError, ValueError) as error:
+            card, weights = ModelCard(**content["card"]), dict(content["state_dict"])
+            if not all(tensor.isfinite().all() for tensor in weights.values()):
+                raise ModelError(f"some weights in {path} are not numbers; it would find nothing")
+            return cls(card, weights, content["progress"])
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise ModelError(f"{path} is damaged: {error!r}") from error
-
-    def build(self) -> BaseModel:
-        """The detector with its weights, on the CPU, in evaluation mode."""
-        config = ConfigDict(safe_config(self.card.config))
-        try:
-            with DefaultScope.overwrite_default_scope("mmdet"):
-                detector = MODELS.build(config)
-            detector.load_state_dict(self.weights)
-        except (
-            RuntimeError,
-            TypeError,
-            ValueError,
-            KeyError,
-            AttributeError,
-            AssertionError,
-        ) as error:
-            raise ModelError(
-                f"the weights and the config do not fit: {str(error)[:400]}"
-            ) from error
-        if not all(tensor.isfinite().all() for tensor in self.weights.values()):
-            raise ModelError("some of the model's weights are not numbers; it would find nothing")
-        return detector.eval()
 
 
 def _read(path: Path) -> Any:
