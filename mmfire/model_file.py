@@ -2,6 +2,7 @@
 
 import pickle
 import zipfile
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,10 @@ VERSION = 1
 DEFAULT_THRESHOLD = 0.5
 
 
+def is_smoke_model(config: Mapping[str, Any]) -> bool:
+    return config.get("type") == "SmokeDetector"
+
+
 @dataclass(frozen=True)
 class ModelCard:
     config: dict[str, Any]  # MMDetection's `model`; to be saved, as plain data
@@ -26,10 +31,16 @@ class ModelCard:
     training: dict[str, Any] = field(default_factory=dict)  # the data, split and schedule
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.config, Mapping) and isinstance(self.training, Mapping)):
+            raise ValueError("the config and the note of training must be mappings")
         if not (self.classes and all(isinstance(name, str) for name in self.classes)):
             raise ValueError("the classes must be names")
         if not (self.frame_size > 0 and 0 <= self.threshold <= 1):
             raise ValueError("the frame size or the threshold is out of range")
+
+    @property
+    def needs_motion(self) -> bool:
+        return is_smoke_model(self.config)
 
     @property
     def synthetic(self) -> bool:
@@ -37,7 +48,7 @@ class ModelCard:
 
     def summary(self) -> dict[str, Any]:
         """What a record says of the model."""
-        note = {key: value for key, value in self.training.items() if key != "image_digests"}
+        note = {key: value for key, value in self.training.items() if not key.endswith("_digests")}
         return {"classes": self.classes, "frame_size": self.frame_size, "training": note}
 
 

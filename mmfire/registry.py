@@ -1,6 +1,7 @@
 """Importing this module adds everything of mmfire's to MMDetection's registries."""
 
 from mmfire import models
+from mmfire.smoke.model import SmokeDetector
 from mmfire.training import checkpoints, datasets, loop, watch
 
-__all__ = ["checkpoints", "datasets", "loop", "models", "watch"]
+__all__ = ["SmokeDetector", "checkpoints", "datasets", "loop", "models", "watch"]

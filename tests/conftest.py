@@ -1,7 +1,8 @@
 import pytest
 
 from mmfire.data.synthetic import write_scenes
-from tests.helpers import TINY_CONFIG, run
+from mmfire.data.synthetic_clips import write_clips
+from tests.helpers import QUICK_TUNING, SMOKE_CONFIGS, TINY_CONFIG, run
 
 
 @pytest.fixture(scope="session")
@@ -27,3 +28,18 @@ def detector(model_path):
     from mmfire import Detector
 
     return Detector(model_path, precision="fp32")
+
+
+@pytest.fixture(scope="session")
+def clips(tmp_path_factory):
+    return write_clips(tmp_path_factory.mktemp("data") / "clips", frames=40)
+
+
+@pytest.fixture(scope="session")
+def smoke_runs(clips, tmp_path_factory):
+    """The work directory of each smoke config, trained on the synthetic clips."""
+    folders = {name: tmp_path_factory.mktemp(name) for name in ("gmfoa_svm", "gmfoa_svm_plus")}
+    for name, folder in folders.items():
+        flags = ["--data", clips, "--work-dir", folder, *QUICK_TUNING]
+        assert run("train", SMOKE_CONFIGS / f"{name}.py", *flags) == 0
+    return folders

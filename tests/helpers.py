@@ -8,10 +8,13 @@ from PIL import Image
 
 from mmfire.cli import main
 from mmfire.data.dataset import Sample
+from mmfire.data.video import write_video
 
 ROOT = Path(__file__).parent.parent
 MAIN_CONFIG = ROOT / "configs" / "msfrcnn_r50_fpn_pam.py"
 TINY_CONFIG = ROOT / "tests" / "tiny_config.py"
+SMOKE_CONFIGS = ROOT / "configs" / "smoke"
+QUICK_TUNING = ["--cfg-options", "train_cfg.blocks=400", "train_cfg.tuning.iterations=2"]
 TRAIN_TOOL = [sys.executable, str(ROOT / "tools" / "train.py")]
 
 
@@ -61,3 +64,10 @@ def sample(boxes=(), labels=None, crowd=None, path="a.jpg", size=(400, 300), **f
 def random_boxes(rng, count, extent=300, largest=130):
     corner = rng.uniform(0, extent - largest, (count, 2))
     return np.hstack([corner, corner + rng.uniform(4, largest, (count, 2))])
+
+
+def save_video(path, frames, fps=10):
+    with write_video(path) as add_frame:
+        for number, frame in enumerate(frames):
+            add_frame(frame, number / fps)
+    return path

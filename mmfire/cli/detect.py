@@ -16,10 +16,13 @@ if TYPE_CHECKING:
     from mmfire.inference.result import FrameResult
 
 STANDARD_OUTPUT = Path("-")
+_KINDS, _UNCHECKED = {"ok": "with nothing found", "warming_up": "warming up"}, "not checked"
 
 
 def add_commands(commands: Commands) -> None:
-    parser = commands.add_parser("detect", help="find fires in a photo or a folder of photos")
+    parser = commands.add_parser(
+        "detect", help="find fires in a photo, a video or a folder of them"
+    )
     parser.add_argument("source", type=path, metavar="SOURCE")
     add_model_options(parser)
     parser.add_argument(
@@ -30,57 +33,68 @@ def add_commands(commands: Commands) -> None:
         metavar="OUT.jsonl",
         help="write a JSON line per frame to this file, or to standard output",
     )
-    parser.add_argument("--save", type=path, metavar="DIR", help="save pictures with their boxes")
+    parser.add_argument("--save", type=path, metavar="DIR", help="save copies with the boxes drawn")
+    parser.add_argument(
+        "--fps", type=float, help="the rate of a folder of frames; 0.0167 is one a minute"
+    )
     parser.set_defaults(command=_detect)
 
 
 def _detect(args: argparse.Namespace) -> int:
-    from mmfire.data.images import write_image
-    from mmfire.inference.drawing import draw
+    from mmfire.inference.saving import save_annotated
 
     to_file = args.json not in (None, STANDARD_OUTPUT)
     if to_file and args.json.suffix.lower() not in (".jsonl", ".ndjson", ".json"):
         raise MmfireError(f"--json {args.json} must end in .jsonl")
-    pictures = _plan(args.source, args.save)
-    detector = load_detector(args)
-    tally: Counter[str] = Counter()
+    files, places = _plan(args.source, args.save)
+    results = load_detector(args).scan(files, fps=args.fps, keep_pixels=bool(places))
+    commentary = _Commentary(quiet=args.json == STANDARD_OUTPUT)
     with atomic_write(args.json) if to_file else nullcontext() as output:
-        for result, picture in zip(detector.scan(pictures), pictures.values(), strict=True):
-            line = json.dumps(result.to_json())
+        for result in save_annotated(results, places) if places else results:
             if output:
-                output.write(f"{line}\n".encode())
-            if result.reason:
-                print(f"Not checked: {result.reason}", file=sys.stderr)
-            if args.json == STANDARD_OUTPUT:
-                print(line, flush=True)
-            elif not result.reason:
-                print(_describe(result), flush=True)
-            if picture and result.pixels is not None:
-                write_image(picture, draw(result.pixels, result.detections))
-            tally["unchecked" if result.reason else "found" if result.detections else "clear"] += 1
-    if len(pictures) > 1:
-        summary = "{0[found]} with detections, {0[clear]} without, {0[unchecked]} not checked"
-        print(f"{len(pictures)} files: {summary.format(tally)}", file=sys.stderr)
-    return PARTLY_DONE if tally["unchecked"] else 0
+                output.write(f"{json.dumps(result.to_json())}\n".encode())
+            elif args.json:
+                print(json.dumps(result.to_json()), flush=True)
+            commentary.add(result)
+    if commentary.tally.total() > 1:
+        counts = ", ".join(f"{count} {kind}" for kind, count in commentary.tally.items())
+        print(f"Frames: {counts}", file=sys.stderr)
+    return PARTLY_DONE if commentary.tally[_UNCHECKED] else 0
 
 
-def _plan(source: Path, save: Path | None) -> dict[Path, Path | None]:
-    """The files to read, each with the place for its picture."""
+def _plan(source: Path, save: Path | None) -> tuple[list[Path], dict[Path, Path]]:
+    """The files to read, and the place for the copy of each."""
     from mmfire.data.folders import list_sources
     from mmfire.inference.drawing import picture_path
 
     files = list_sources(source)
     if save is None:
-        return dict.fromkeys(files)
+        return files, {}
     root = source if source.is_dir() else source.parent
-    pictures = {file: picture_path(save, file.relative_to(root)) for file in files}
-    earlier_output = {picture.resolve() for picture in pictures.values()}
-    return {file: to for file, to in pictures.items() if file.resolve() not in earlier_output}
+    places = {file: picture_path(save, file.relative_to(root)) for file in files}
+    earlier_output = {place.resolve() for place in places.values()}
+    return [file for file in files if file.resolve() not in earlier_output], places
 
 
-def _describe(result: "FrameResult") -> str:
-    found = [
-        "{} {:.2f} at ({:.0f}, {:.0f}, {:.0f}, {:.0f})".format(label, score, *box)
-        for box, score, label in result.detections
-    ]
-    return f"{result.source}: {'; '.join(found) or 'nothing found'}"
+class _Commentary:
+    """A line for each photo, and for a video, one whenever what is seen changes."""
+
+    def __init__(self, quiet: bool) -> None:
+        self.quiet, self.tally = quiet, Counter[str]()
+        self.last: tuple[str, str, str | None] | None = None
+
+    def add(self, result: "FrameResult") -> None:
+        kind = "with detections" if result.detections else _KINDS.get(result.status, _UNCHECKED)
+        self.tally[kind] += 1
+        last, self.last = self.last, (result.source, kind, result.reason)
+        if self.last == last or result.status == "warming_up":
+            return
+        when = "" if result.time is None else f" from {result.time:.1f} s"
+        if result.reason:
+            print(f"Not checked{when}: {result.reason}", file=sys.stderr)
+        elif not self.quiet:
+            found = [
+                "{} {:.2f} at ({:.0f}, {:.0f}, {:.0f}, {:.0f})".format(label, score, *box)
+                for box, score, label in result.detections
+            ]
+            print(f"{result.source}{when}: {'; '.join(found) or 'nothing found'}", flush=True)

@@ -3,9 +3,13 @@
 import argparse
 import json
 import sys
+from typing import TYPE_CHECKING, Any
 
 from mmfire.cli import options
 from mmfire.errors import DataError
+
+if TYPE_CHECKING:
+    from mmfire.inference.detector import Detector
 
 
 def add_commands(commands: options.Commands) -> None:
@@ -22,20 +26,35 @@ def add_commands(commands: options.Commands) -> None:
 
 
 def _evaluate(args: argparse.Namespace) -> int:
-    from mmfire.data.loading import describe_problems, load_dataset
+    from mmfire.data.clips import holds_clips
+    from mmfire.evaluation.scoring import describe_report
 
     if not args.path and not args.negatives:
         raise DataError("give a labelled data set, --negatives, or both")
     if args.plot and args.plot.suffix.lower() != ".png":
         raise DataError(f"--plot {args.plot} must end in .png")
+    detector = options.load_detector(args)
+    on_clips = detector.card.needs_motion or any(map(holds_clips, args.path))
+    result = (_on_clips if on_clips else _on_images)(detector, args)
+    print(json.dumps(result) if args.json else describe_report(result))
+    return options.PARTLY_DONE if result.get("images_left_out") else 0
+
+
+def _on_clips(detector: "Detector", args: argparse.Namespace) -> dict[str, Any]:
+    from mmfire.data.clips import load_clips
+    from mmfire.evaluation.clips import clip_report
+
+    if args.plot:
+        raise DataError("--plot needs images with true boxes; clips are scored by frame")
+    return clip_report(detector, load_clips(args.path, args.negatives), args.show_dir)
+
+
+def _on_images(detector: "Detector", args: argparse.Namespace) -> dict[str, Any]:
+    from mmfire.data.loading import describe_problems, load_dataset
+    from mmfire.evaluation.scoring import evaluate, report
+
     dataset = load_dataset(args.path, args.negatives)
     for line in describe_problems(dataset.problems):
         print(line, file=sys.stderr)
-
-    from mmfire.evaluation.scoring import describe_report, evaluate, report
-
-    detector = options.load_detector(args)
     result = report(detector, evaluate(detector, dataset, args.show_dir), args.plot)
-    result["images_left_out"] = sum(problem.loses_image for problem in dataset.problems)
-    print(json.dumps(result) if args.json else describe_report(result))
-    return options.PARTLY_DONE if result["images_left_out"] else 0
+    return result | {"images_left_out": sum(problem.loses_image for problem in dataset.problems)}

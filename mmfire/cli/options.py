@@ -36,7 +36,7 @@ def add_negatives(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="DIR",
-        help="a folder of images without fire; may be repeated",
+        help="a folder of images, or of clips, without fire; may be repeated",
     )
 
 
@@ -47,7 +47,8 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="PATH",
-        help="a data set in YOLO, COCO, Pascal VOC or FLAME's own layout; may be repeated",
+        help="a data set in YOLO, COCO, Pascal VOC or FLAME's own layout, or smoke/ and nonsmoke/ "
+        "folders of clips; may be repeated",
     )
     add_negatives(parser)
     parser.add_argument(
@@ -118,5 +119,5 @@ def load_detector(args: argparse.Namespace) -> "Detector":
         args.model, threshold=args.threshold, device=args.device, precision=args.precision
     )
     if detector.card.synthetic:
-        logger.warning("This model was trained on synthetic scenes; do not trust it on real fires.")
+        logger.warning("This model was trained on synthetic data; do not trust it on real fires.")
     return detector

@@ -53,7 +53,7 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
 
 
 def _compare(args: argparse.Namespace) -> int:
-    from mmfire.experiments import launch
+    from mmfire.experiments import launch, quick_tables
     from mmfire.experiments.output import write_table
     from mmfire.experiments.plan import make_plan
     from mmfire.experiments.retime import retime
@@ -63,6 +63,13 @@ def _compare(args: argparse.Namespace) -> int:
     options.allow_local_modules()
     table, store = load_table(args.table), Store(args.work_dir.absolute())
     changes = options.overrides(args)
+    if table.kind in quick_tables.QUICK_TABLES:
+        if args.dry_run:
+            logger.info("This table trains nothing, and takes under a minute.")
+            return 0
+        quick_tables.measure(table, changes, store)
+        _show(write_table(table, store), args)
+        return 0
     if args.folds is not None:
         changes["data.split.folds"] = args.folds
     slots = launch.local_slots(args.gpus)
@@ -80,9 +87,9 @@ def _compare(args: argparse.Namespace) -> int:
         launch.run_on_slurm(plan.jobs, options.parse_pairs(args.slurm))
     else:
         launch.run_locally(plan.jobs, slots)
-    if args.retime:
+    if args.retime and plan.splits:
         retime(plan, rows, store)
-    _show(write_table(table, store, plan.splits[0].test), args)
+    _show(write_table(table, store, plan.splits[0].test if plan.splits else None), args)
     return options.PARTLY_DONE if any(job.unfinished() for job in plan.jobs) else 0
 
 
@@ -104,6 +111,11 @@ def _show(summary: dict[str, Any], args: argparse.Namespace) -> None:
 def _show_estimate(plan: "Plan", slots: int, as_json: bool) -> None:
     from mmfire.experiments.plan import estimate
 
+    if not plan.splits:  # a smoke model's time goes with the length of the clips
+        names = [{"name": job.label, "seconds": None} for job in plan.jobs]
+        lines = "\n".join(job.label for job in plan.jobs)
+        print(json.dumps({"jobs": names, "seconds": None}) if as_json else lines)
+        return
     seconds = [round(one) for one in estimate(plan)]
     total = sum(seconds) // slots
     if as_json:

@@ -49,10 +49,10 @@ def _train(args: argparse.Namespace) -> int:
     cfg.launcher = args.launcher or "none"
     if record := train(cfg):
         test = record["test"]
-        print(f"Test: {describe_report(test)}" if test else "There were too few images for a test.")
+        print(f"Test: {describe_report(test)}" if test else "No data was kept for a test.")
         model = Path(cfg.work_dir, "model.pth")
-        synthetic = " (trained on synthetic scenes)" if record["training"]["synthetic"] else ""
-        print(f"Model{synthetic}: {model}\nUse it with: mmfire detect PHOTO --model {model}")
+        synthetic = " (trained on synthetic data)" if record["training"]["synthetic"] else ""
+        print(f"Model{synthetic}: {model}\nUse it with: mmfire detect SOURCE --model {model}")
     return 0
 
 

@@ -9,6 +9,7 @@ from mmfire.errors import MmfireError
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 VIDEO_SUFFIXES = {".mp4", ".mov", ".avi", ".mkv", ".m4v", ".webm", ".mpg", ".mpeg", ".wmv", ".mts"}
+VIDEO_SUFFIXES |= {".ts", ".m2ts", ".flv", ".3gp", ".asf", ".ogv", ".h264", ".h265", ".dav"}
 # Photos that cannot be decoded are still listed, so that they are reported and not passed over.
 _OTHER_PHOTO_SUFFIXES = {".heic", ".heif", ".avif", ".dng", ".gif", ".jp2", ".cr2", ".nef", ".arw"}
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
@@ -37,7 +38,7 @@ def list_sources(source: Path) -> list[Path]:
     suffixes = IMAGE_SUFFIXES | VIDEO_SUFFIXES | _OTHER_PHOTO_SUFFIXES
     files = [file for file in list_files(source) if file.suffix.lower() in suffixes]
     if not files:
-        raise MmfireError(f"{source} holds no images")
+        raise MmfireError(f"{source} holds no images or videos")
     return files
 
 

@@ -37,5 +37,9 @@ def legend_plot(title: str, path: Path) -> Iterator[Axes]:
     legend = figure.legend(axes.lines, labels, loc="outside right center", fontsize="small")
     for text in (figure.suptitle(title), *legend.get_texts()):
         text.set_parse_math(False)  # a user's name may hold dollar signs
+    save_figure(figure, path)
+
+
+def save_figure(figure: Figure, path: Path) -> None:
     with atomic_write(path) as stream:
         figure.savefig(stream, format="png", dpi=120)

@@ -11,6 +11,7 @@ from mmfire.data.images import read_image, write_image
 from mmfire.data.parallel import parallel_map
 from mmfire.data.synthetic import is_synthetic
 from mmfire.errors import DataError
+from mmfire.evaluation.clips import describe_clip_report
 from mmfire.evaluation.metrics import Evaluation, describe_metrics
 from mmfire.evaluation.plots import plot_precision_recall
 from mmfire.inference.detector import Detector
@@ -69,6 +70,8 @@ def report(detector: Detector, evaluation: Evaluation, plot: Path | None = None)
 
 
 def describe_report(result: dict[str, Any]) -> str:
+    if "clips" in result:
+        return describe_clip_report(result)
     lines = [describe_metrics(result)]
     if seen := result["images_seen_in_training"]:
         lines.append(f"  The model was trained on {seen} of these images, which flatters it.")

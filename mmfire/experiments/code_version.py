@@ -3,7 +3,7 @@
 import inspect
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ _EVERY_TRAINING = (
     "training/loop.py",
 )
 _EVERY_SCORING = ("boxes.py", "evaluation/matching.py", "inference/network.py")
+_AROUND_SMOKE = ("data/frames.py", "data/video.py", "evaluation/clips.py", "training/smoke.py")
 
 
 def training_code(cfg: Config) -> dict[str, str]:
@@ -37,11 +38,20 @@ def training_code(cfg: Config) -> dict[str, str]:
     for part in _registered_parts(sections):
         for cls in getattr(part, "__mro__", [part]):
             _add_with_helpers(cls, files)
-    return {name: _current(name) for name in sorted({*_EVERY_TRAINING, *files})}
+    return code_of({*_EVERY_TRAINING, *files})
 
 
 def scoring_code() -> dict[str, str]:
-    return {name: _current(name) for name in _EVERY_SCORING}
+    return code_of(_EVERY_SCORING)
+
+
+def smoke_code() -> dict[str, str]:
+    own = (file.relative_to(_PACKAGE).as_posix() for file in _PACKAGE.glob("smoke/*.py"))
+    return code_of({*own, *_AROUND_SMOKE} - {"smoke/model.py"})
+
+
+def code_of(names: Iterable[str]) -> dict[str, str]:
+    return {name: _current(name) for name in sorted(names)}
 
 
 def is_current(code: Mapping[str, str]) -> bool:

@@ -17,9 +17,10 @@ from mmfire.evaluation.scoring import calibrate, evaluate
 from mmfire.experiments.code_version import is_current
 from mmfire.experiments.cost import running_cost
 from mmfire.experiments.frames import pack_frames
+from mmfire.experiments.smoke.folds import score_folds
 from mmfire.experiments.store import Record, Store
 from mmfire.inference.detector import Detector
-from mmfire.model_file import ModelFile
+from mmfire.model_file import ModelFile, is_smoke_model
 from mmfire.progress import log_to
 from mmfire.training.data_settings import load_data
 from mmfire.training.identity import data_identity
@@ -70,10 +71,17 @@ def run_job(job: Job, gpu: str | None = None) -> None:
 def _train_and_score(job: Job) -> None:
     cfg = Config({**job.settings, "work_dir": str(job.folder), "resume": True})
     import_modules_from_strings(**cfg.custom_imports)
+    if not is_current(job.code):
+        raise TrainingError("the code changed while this run was waiting; run it again")
+    if is_smoke_model(cfg.model):
+        for key in job.unfinished():
+            record = {"data": job.data_digest, "code": job.code}
+            job.store.save_record(key, record | score_folds(cfg, job.data_digest))
+        return
     folder = WorkDir(job.folder)
     split = fit_to_data(cfg, job.folder)
-    if data_identity(split) != job.data_digest or not is_current(job.code):
-        raise TrainingError("the data or the code changed while this run was waiting; run it again")
+    if data_identity(split) != job.data_digest:
+        raise TrainingError("the data changed while this run was waiting; run it again")
     trained = ModelFile.load(folder.model) if folder.model.exists() else optimise(cfg, folder)
     assert trained is not None  # a job is one process, so it is the main one
     for key in job.unfinished():

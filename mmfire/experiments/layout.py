@@ -22,11 +22,11 @@ def lay_out(summary: dict[str, Any]) -> Page:
     if "folds" in summary["rows"][0]:
         header = ["Model", *(f"AP50, fold {k}" for k in range(len(summary["rows"][0]["folds"])))]
         grids.append(
-            [header, *([row["name"], *map(_percent, row["folds"])] for row in summary["rows"])]
+            [header, *([row["name"], *map(percent, row["folds"])] for row in summary["rows"])]
         )
     if summary["contrasts"]:
         grids.append(_contrasts(summary["contrasts"]))
-    return Page(summary["title"], grids, _notes(summary))
+    return Page(summary["title"], grids, general_notes(summary, _notes(summary)))
 
 
 def _shown(template: str, factor: float = 1) -> Callable[[Any], str]:
@@ -37,28 +37,32 @@ def _shown(template: str, factor: float = 1) -> Callable[[Any], str]:
     return show
 
 
-_percent, _signed = _shown("{:.1f}", 100), _shown("{:+.1f}", 100)
+percent, _signed = _shown("{:.1f}", 100), _shown("{:+.1f}", 100)
+percent_range = _shown("{:.1f} to {:.1f}", 100)
 _COLUMNS = {
-    "95% interval": ("ap50_interval", _shown("{:.1f} to {:.1f}", 100)),
-    "COCO AP": ("ap", _percent),
-    "Small AP": ("ap_small", _percent),
-    "Precision": ("precision", _percent),
-    "Recall": ("recall", _percent),
+    "95% interval": ("ap50_interval", percent_range),
+    "COCO AP": ("ap", percent),
+    "Small AP": ("ap_small", percent),
+    "Precision": ("precision", percent),
+    "Recall": ("recall", percent),
     "Params (M)": ("parameters", _shown("{:.1f}", 1e-6)),
     "GFLOPs": ("gflops", _shown("{:.0f}")),
     "Latency (ms)": ("latency_ms", _shown("{:.0f}")),
     "Crops": ("crops", _shown("{}")),
-    "Paper's AP50": ("paper_ap50", _percent),
+    "Paper's AP50": ("paper_ap50", percent),
 }
+
+
+def row_title(row: dict[str, Any]) -> str:
+    name = row["name"] + " (no pretrained weights)" * (row.get("pretrained") is False)
+    return name + " (earlier code or config)" * (row["status"] == "outdated")
 
 
 def _figures(rows: list[dict[str, Any]]) -> Grid:
     grid = [["Model", "AP50", *_COLUMNS]]
     for row in rows:
-        name = row["name"] + " (no pretrained weights)" * (row["pretrained"] is False)
-        name += " (earlier code or config)" * (row["status"] == "outdated")
-        ap50 = row["status"] if row["ap50"] is None else _percent(row["ap50"])
-        grid.append([name, ap50, *(show(row[key]) for key, show in _COLUMNS.values())])
+        ap50 = row["status"] if row["ap50"] is None else percent(row["ap50"])
+        grid.append([row_title(row), ap50, *(show(row[key]) for key, show in _COLUMNS.values())])
     return grid
 
 
@@ -76,32 +80,38 @@ def _contrasts(contrasts: list[dict[str, Any]]) -> Grid:
 
 
 def _notes(summary: dict[str, Any]) -> list[str]:
-    if not summary["data"]:
+    measured = [_cost_note(summary), _noise_note(summary)] if summary["hardware"] else []
+    return [_split_note(summary), *measured] if summary["splits"] else []
+
+
+def general_notes(summary: dict[str, Any], own: list[str]) -> list[str]:
+    """What every kind of table says, round its `own` notes."""
+    if summary["data"] is None:
         return ["There are no runs of this table yet; mmfire compare makes them."]
     notes = []
     if summary["published"]:
         notes.append("These are the project's published records, not runs of yours.")
     if summary["synthetic"]:
         notes.append("The data is synthetic; these figures say nothing about real fires.")
-    notes.append(_data_note(summary))
-    if summary["options"]:
-        notes.append(f"Options: {_listed([f'{k}={v}' for k, v in summary['options'].items()])}.")
-    if summary["hardware"]:
-        notes += [_cost_note(summary), _noise_note(summary)]
+    options = [f"{key}={value}" for key, value in summary["options"].items()]
+    given = {"Data": summary["data"], "Training seeds": summary["seeds"], "Options": options}
+    if any(given.values()):
+        notes.append(" ".join(f"{name}: {_listed(own)}." for name, own in given.items() if own))
+    notes += own
     notes.append("The paper's figures are from its own data and split, and were not measured here.")
     failed = (row for row in summary["rows"] if "cause" in row)
     return notes + [f"{row['name']} failed: {row['cause']}" for row in failed]
 
 
-def _data_note(summary: dict[str, Any]) -> str:
+def _split_note(summary: dict[str, Any]) -> str:
     splits = summary["splits"]
     tested = sum(split["images"]["test"] for split in splits)
     crossing = sum(split["near_duplicates_across"] for split in splits)
     folds = f", pooled over {len(splits)} folds" if splits[1:] else ""
     return (
-        f"Data: {_listed(summary['data'])}. Split: {splits[0]['method']}, seed "
+        f"Split: {splits[0]['method']}, seed "
         f"{splits[0]['seed']}; {tested} test images{folds}; {crossing} held-out images have a "
-        f"near-duplicate across it. Training seeds: {_listed(summary['seeds'])}."
+        f"near-duplicate across it."
     )
 
 

@@ -7,18 +7,30 @@ from typing import Any
 from mmengine.config import Config
 
 from mmfire.data.splits import Split
-from mmfire.data.synthetic import is_synthetic
 from mmfire.digests import digest
 from mmfire.errors import DataError
-from mmfire.experiments.code_version import scoring_code, training_code
+from mmfire.experiments.code_version import scoring_code, smoke_code, training_code
 from mmfire.experiments.cost import estimate_seconds
 from mmfire.experiments.job import Job
+from mmfire.experiments.smoke.folds import folds_digest, scene_folds
 from mmfire.experiments.store import Store
 from mmfire.experiments.study import Run, Study
 from mmfire.experiments.table_config import Row, Table
+from mmfire.model_file import is_smoke_model
 from mmfire.training.config import load_config, set_class_count, share_data_settings
-from mmfire.training.data_settings import FLAME, as_paths, flame_paths, load_data, load_split
+from mmfire.training.data_settings import (
+    FLAME,
+    as_paths,
+    flame_paths,
+    load_data,
+    load_split,
+    source_names,
+)
 from mmfire.training.identity import data_identity, settings_identity
+from mmfire.training.smoke import clips_of
+
+# For each fold: the `data` of its runs, its images, and what the study notes of it.
+_Folds = tuple[list[dict[str, Any]], list[Split], list[dict[str, Any]]]
 
 
 @dataclass(frozen=True)
@@ -37,15 +49,17 @@ def make_plan(
     store: Store,
 ) -> Plan:
     """Every row gets the first row's `data`, changed by `options`, so all have the same split."""
-    fold_data = _fold_data(table, options)
-    splits = [load_split(data) for data in fold_data]
-    if not all(any(len(sample.boxes) for sample in split.test.samples) for split in splits):
-        raise DataError("a test part holds no box, so there is nothing to compare on")
-    sources = load_data(fold_data[0]).sources
+    options = {**table.options, **options}
+    for row in table.rows:
+        if is_smoke_model(load_config(row.config, imports=False).model) != (table.kind == "clips"):
+            raise DataError(
+                f'{row.name}: smoke models, and only they, go in a table of kind="clips"'
+            )
+    data = load_config(table.rows[0].config, options).data.to_dict()
+    fold_data, splits, folds = (_clip_folds if table.kind == "clips" else _image_folds)(table, data)
     study = Study(
-        data=[source.name for source in sources],
-        synthetic=any(map(is_synthetic, sources)),
-        folds=[{"digest": data_identity(split), "split": split.summary()} for split in splits],
+        *source_names(list(dict.fromkeys(fold_data[0]["paths"] + fold_data[0]["negatives"]))),
+        folds=folds,
         seeds=list(dict.fromkeys(seeds)),
         options={key: value for key, value in options.items() if key.split(".")[0] != "data"},
     )
@@ -76,8 +90,27 @@ def estimate(plan: Plan) -> list[float]:
     return seconds
 
 
-def _fold_data(table: Table, options: Mapping[str, Any]) -> list[dict[str, Any]]:
-    data = load_config(table.rows[0].config, options).data.to_dict()
+def _clip_folds(table: Table, data: dict[str, Any]) -> _Folds:
+    """A smoke model's folds are one run, which reads each clip once for all of them."""
+    if not data["paths"]:
+        raise DataError("give --data")
+    data.update(paths=as_paths(data["paths"]), negatives=as_paths(data["negatives"]))
+    clips = clips_of(data)
+    scenes = len({clip.scene for clip in clips})
+    split = {**data["split"], "fold": None, "clips": len(clips), "scenes": scenes}
+    return [data], [], [{"digest": folds_digest(scene_folds(clips, data)), "split": split}]
+
+
+def _image_folds(table: Table, data: dict[str, Any]) -> _Folds:
+    fold_data = _fold_data(table, data)
+    splits = [load_split(own) for own in fold_data]
+    if not all(any(len(sample.boxes) for sample in split.test.samples) for split in splits):
+        raise DataError("a test part holds no box, so there is nothing to compare on")
+    folds = [{"digest": data_identity(split), "split": split.summary()} for split in splits]
+    return fold_data, splits, folds
+
+
+def _fold_data(table: Table, data: dict[str, Any]) -> list[dict[str, Any]]:
     data["paths"] = data["paths"] or flame_paths()
     if not data["paths"]:
         raise DataError(f"give --data, or put FLAME in {FLAME}")
@@ -91,7 +124,8 @@ def _fold_data(table: Table, options: Mapping[str, Any]) -> list[dict[str, Any]]
 
 def _job(runs: list[Run], data: dict[str, Any], study: Study, store: Store) -> Job:
     first = runs[0]
-    code = training_code(first.cfg)
+    smoke = is_smoke_model(first.cfg.model)
+    code = smoke_code() if smoke else training_code(first.cfg)
     label = " and ".join(run.row.name for run in runs)
     label += f", fold {first.fold}" * (len(study.folds) > 1)
     label += f", seed {first.seed}" * (len(study.seeds) > 1)
@@ -101,6 +135,6 @@ def _job(runs: list[Run], data: dict[str, Any], study: Study, store: Store) -> J
         folder=store.run_folder(digest([first.weights_key, code])),
         settings={**first.cfg.to_dict(), "data": data},
         data_digest=study.folds[first.fold]["digest"],
-        code=code | scoring_code(),
+        code=code if smoke else code | scoring_code(),
         test_cfgs={run.key: run.cfg.to_dict()["model"].get("test_cfg") for run in runs},
     )

@@ -44,20 +44,28 @@ def to_csv(summary: dict[str, Any]) -> str:
     """One line a row, with fractions as in the JSON, and where they come from."""
     rows = []
     for row in summary["rows"]:
-        flat = {
-            key: value
-            for key, value in row.items()
-            if key not in ("ap50_interval", "folds", "cause")
-        }
-        flat["ap50_low"], flat["ap50_high"] = row["ap50_interval"] or (None, None)
-        flat |= {f"ap50_fold_{fold}": ap50 for fold, ap50 in enumerate(row.get("folds", ()))}
+        flat = dict(cell for key, value in row.items() for cell in _flat(key, value))
         flat |= {"data": " ".join(summary["data"] or ()), "synthetic": summary["synthetic"]}
         rows.append({key: _csv_cell(value) for key, value in flat.items()})
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer = csv.DictWriter(
+        text, list({key: None for row in rows for key in row}), lineterminator="\n"
+    )
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue()
+
+
+def _flat(key: str, value: Any) -> list[tuple[str, Any]]:
+    """A column for each figure. What is too long for a line is in the JSON only."""
+    if key.endswith("_interval"):
+        names = (key.replace("interval", end) for end in ("low", "high"))
+        return list(zip(names, value or (None, None), strict=True))
+    if key == "folds":
+        return [(f"ap50_fold_{fold}", ap50) for fold, ap50 in enumerate(value)]
+    if isinstance(value, dict):
+        return [(f"{key}_{name}", own) for name, own in value.items()]
+    return [] if key == "cause" or isinstance(value, list) else [(key, value)]
 
 
 def _markdown(text: str) -> str:
@@ -75,4 +83,8 @@ def _latex_row(cells: list[str]) -> str:
 def _csv_cell(value: Any) -> Any:
     if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
         return f"'{value}"  # a spreadsheet would run it as a formula
-    return round(value, 4) if isinstance(value, float) else value
+    return (
+        (round(value, 4) if abs(value) >= 0.01 else float(f"{value:.3g}"))
+        if isinstance(value, float)
+        else value
+    )

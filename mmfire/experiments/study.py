@@ -35,7 +35,7 @@ class Study:
 
     def runs(self, row: Row, imports: bool = False) -> Iterator[Run]:
         """By seed, then by fold. A key covers the data, so other data can never fill a row."""
-        base = load_config(row.config, self.options, imports)
+        base = load_config(row.config, {**row.options, **self.options}, imports)
         for seed in self.seeds:
             for number, fold in enumerate(self.folds):
                 cfg = Config(base.to_dict())

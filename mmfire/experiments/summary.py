@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mmfire.experiments.code_version import is_current
+from mmfire.experiments.lookup import Found, find_records
 from mmfire.experiments.statistics import (
     FEWEST_BLOCKS,
     Pooled,
@@ -25,10 +25,8 @@ _FIGURES = (
 
 @dataclass(frozen=True)
 class Result:
-    """A row. It has figures only if every one of its folds and seeds has a record."""
-
     row: Row
-    status: str  # ok, missing, stale, failed, or, for a published row, outdated
+    status: str
     seeds: list[Pooled]
     draws: np.ndarray | None = None
     cause: str | None = None
@@ -43,10 +41,8 @@ class Result:
 
 
 def collect(table: Table, study: Study | None, store: Store, published: bool) -> list[Result]:
-    return [
-        _result(row, study, store, published) if study else Result(row, "missing", [])
-        for row in table.rows
-    ]
+    folds = len(study.folds) if study else 1
+    return [_result(row, find_records(row, study, store, published), folds) for row in table.rows]
 
 
 def summarise(
@@ -59,14 +55,7 @@ def summarise(
     draws = {result.row.name: result.draws for result in measured}
     blocks = count_blocks(measured[0].seeds[0]) if measured else 0
     return {
-        "table": table.name,
-        "title": table.title,
-        "published": published,
-        "data": study and study.data,
-        "synthetic": bool(study and study.synthetic),
-        "splits": [fold["split"] for fold in study.folds] if study else [],
-        "seeds": study.seeds if study else [],
-        "options": study.options if study else {},
+        **table.heading(study, published),
         "test_blocks": blocks,
         "crop_sizes": sorted({record["training"]["crop_size"] for record in records}),
         "frame_sizes": sorted({record["frame_size"] for record in records}),
@@ -76,26 +65,9 @@ def summarise(
     }
 
 
-def _result(row: Row, study: Study, store: Store, published: bool) -> Result:
-    keys = [run.key for run in study.runs(row)]
-    records, status = [store.current_record(key) for key in keys], "ok"
-    if not all(records):
-        earlier = [store.record(key) for key in study.keys.get(row.name, ())]
-        causes = [
-            store.failure(key) for key, record in zip(keys, records, strict=True) if not record
-        ]
-        if published and earlier and all(earlier):
-            records, status = earlier, "outdated"
-        elif any(causes):
-            return Result(row, "failed", [], cause=next(filter(None, causes)))
-        else:
-            stale = keys != study.keys.get(row.name) or any(
-                r and not is_current(r["code"]) for r in earlier
-            )
-            return Result(row, "stale" if stale and any(earlier) else "missing", [])
-    present, folds = [record for record in records if record], len(study.folds)
-    seeds = [Pooled(present[start : start + folds]) for start in range(0, len(present), folds)]
-    return Result(row, status, seeds, bootstrap_ap50(seeds))
+def _result(row: Row, found: Found, folds: int) -> Result:
+    seeds = [Pooled(found.records[at : at + folds]) for at in range(0, len(found.records), folds)]
+    return Result(row, found.status, seeds, bootstrap_ap50(seeds) if seeds else None, found.cause)
 
 
 def _row(result: Result, folds: int) -> dict[str, Any]:

@@ -1,22 +1,31 @@
 """The Python interface: `Detector(file)(image)`."""
 
+import logging
+import math
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image, ImageOps
 
 from mmfire.boxes import clip
 from mmfire.data.folders import is_video, list_sources
-from mmfire.data.images import read_image, shrink, to_rgb
-from mmfire.data.parallel import parallel_map
-from mmfire.errors import MmfireError, UnreadableImageError, UnsupportedImageError
-from mmfire.inference.network import TorchNetwork
+from mmfire.data.frames import UNTIMED_FPS, Frame
+from mmfire.data.images import shrunk_size
+from mmfire.data.recordings import group_recordings, read_recording
+from mmfire.errors import MmfireError
 from mmfire.inference.result import Detections, FrameResult
+from mmfire.inference.stream import PathLike, Picture, Stream, as_pixels
 from mmfire.model_file import ModelFile
 
-PathLike = str | os.PathLike[str]
+if TYPE_CHECKING:
+    from mmfire.smoke.camera import Camera
+
+logger = logging.getLogger(__name__)
 
 
 class Detector:
@@ -24,6 +33,7 @@ class Detector:
 
     `threshold` is the lowest score reported; by default, the one chosen when it was trained.
     `device` and `precision` ("fp32" or "bf16") default to the fastest that the machine has.
+    The smoke model always runs on a CPU.
     """
 
     def __init__(
@@ -41,60 +51,85 @@ class Detector:
         self.threshold = self.card.threshold if threshold is None else threshold
         if not 0 <= self.threshold <= 1:
             raise MmfireError(f"the threshold must be from 0 to 1, not {self.threshold}")
-        self.network = TorchNetwork(model, device, precision)
+        # Each kind of model takes seconds to import what it needs, so only its own is imported.
+        if self.card.needs_motion:
+            from mmfire.smoke.camera import SmokeModel
 
-    def __call__(self, image: PathLike | Image.Image | np.ndarray) -> Detections:
+            arrays = {name: np.asarray(array) for name, array in model.weights.items()}
+            self.smoke = SmokeModel(self.card.config, arrays)
+        else:
+            from mmfire.inference.network import TorchNetwork
+
+            self.network = TorchNetwork(model, device, precision)
+
+    def __call__(self, image: Picture) -> Detections:
         """Find fires in an image file, a PIL image, or an (H, W, 3) uint8 array in RGB order."""
         return self.candidates(image).above(self.threshold)
 
-    def candidates(self, image: PathLike | Image.Image | np.ndarray) -> Detections:
+    def candidates(self, image: Picture) -> Detections:
         """Like calling the detector, but with the boxes below the threshold too, best first."""
-        pixels = _pixels(image)
-        height, width = pixels.shape[:2]
-        seen = shrink(pixels, self.card.frame_size)
-        boxes, scores, labels = self.network(seen)
-        boxes = boxes * np.tile([width / seen.shape[1], height / seen.shape[0]], 2)
-        found = Detections(clip(boxes, width, height), scores.astype(float), labels, self.classes)
+        if self.card.needs_motion:
+            raise MmfireError(
+                "the smoke model goes by motion, so it cannot judge a single picture: "
+                "give Detector.scan a clip, or the frames to a Detector.stream()"
+            )
+        return self._candidates(Frame.of(as_pixels(image)))
+
+    def stream(self, name: str = "") -> Stream:
+        """For one camera: call it with each frame. Streams share nothing but the model."""
+        if not self.card.needs_motion:
+            return Stream(self._judge_still, name)
+        from mmfire.smoke.camera import Camera
+
+        return Stream(partial(self._judge_motion, Camera(self.smoke)), name)
+
+    def scan(
+        self,
+        source: PathLike | Iterable[PathLike],
+        *,
+        fps: float | None = None,
+        keep_pixels: bool = False,
+    ) -> Iterator[FrameResult]:
+        """A result for each frame of a file, of several files, or of all those below a folder.
+
+        What cannot be judged gets a result that says so, and the rest is processed. To the smoke
+        model, and to any model if their `fps` is given, the images of a folder are one recording.
+        """
+        if fps is not None and not 0 < fps < math.inf:
+            raise MmfireError(f"frames a second must be above 0, not {fps}")
+        single = isinstance(source, str | os.PathLike)
+        files = list_sources(Path(source)) if single else list(map(Path, source))  # type: ignore[arg-type]
+        in_sequence = self.card.needs_motion or fps is not None
+        for recording in group_recordings(files) if in_sequence else _in_their_order(files):
+            results = self.stream().play(read_recording(recording, fps), keep_pixels)
+            if is_video(recording[0]) or fps:
+                yield from results
+            elif not in_sequence:
+                yield from (replace(result, frame=0) for result in results)
+            else:
+                notice = "%s: taken as %d frames a second; if they are not, give their fps"
+                logger.warning(notice, recording[0].parent, UNTIMED_FPS)
+                yield from results
+
+    def _candidates(self, frame: Frame) -> Detections:
+        seen = shrunk_size(*frame.size, self.card.frame_size)
+        boxes, scores, labels = self.network(frame.pixels(seen))
+        boxes = clip(boxes * np.tile(np.divide(frame.size, seen), 2), *frame.size)
+        found = Detections(boxes, scores.astype(float), labels, self.classes)
         return found.select(np.argsort(-scores, kind="stable"))
 
-    def scan(self, source: PathLike | Iterable[PathLike]) -> Iterator[FrameResult]:
-        """A result for a file, for each of several files, or for every image below a folder.
+    def _judge_still(self, frame: Frame) -> FrameResult:
+        found = self._candidates(frame).above(self.threshold)
+        return FrameResult(frame.source, "ok", found, frame.number, frame.time)
 
-        A file that cannot be judged gets a result that says so, and the rest are processed.
-        """
-        if isinstance(source, str | os.PathLike):
-            source = list_sources(Path(source))
-        for path, pixels in parallel_map(_try_to_read, map(Path, source), threads=1):
-            if isinstance(pixels, np.ndarray):
-                yield FrameResult(str(path), detections=self(pixels), pixels=pixels)
-            elif isinstance(pixels, UnsupportedImageError):
-                yield FrameResult(str(path), "unsupported", reason=str(pixels))
-            else:
-                yield FrameResult(str(path), "unreadable", reason=str(pixels))
+    def _judge_motion(self, camera: "Camera", frame: Frame) -> FrameResult:
+        verdict = camera(frame, self.threshold)
+        labels = np.zeros(len(verdict.scores), np.int64)
+        found = Detections(verdict.boxes, verdict.scores, labels, self.classes)
+        reason = verdict.reason and f"{frame.source}: {verdict.reason}".removeprefix(": ")
+        return FrameResult(frame.source, verdict.status, found, frame.number, frame.time, reason)
 
 
-def _try_to_read(path: Path) -> tuple[Path, np.ndarray | MmfireError]:
-    if is_video(path):
-        return path, UnsupportedImageError(f"{path}: a video; only photos can be read")
-    try:
-        return path, read_image(path)
-    except (UnreadableImageError, UnsupportedImageError) as error:
-        return path, error
-
-
-def _pixels(image: PathLike | Image.Image | np.ndarray) -> np.ndarray:
-    if isinstance(image, Image.Image):
-        return to_rgb(ImageOps.exif_transpose(image))
-    if isinstance(image, str | os.PathLike):
-        if Path(image).is_dir():
-            raise MmfireError(f"{image} is a folder; use Detector.scan for a result per image")
-        return read_image(Path(image))
-    if not isinstance(image, np.ndarray):
-        raise TypeError(
-            f"expected a path, a PIL image or a NumPy array, not {type(image).__name__}"
-        )
-    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
-        raise ValueError(
-            f"expected an (H, W, 3) uint8 array in RGB order, not {image.shape} {image.dtype}"
-        )
-    return image
+def _in_their_order(files: list[Path]) -> list[list[Path]]:
+    """Each video by itself, and the photos between videos together, to be read ahead."""
+    return [list(own) for _, own in groupby(files, lambda file: is_video(file) and file)]

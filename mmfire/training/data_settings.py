@@ -10,7 +10,7 @@ from typing import Any
 from mmfire.data.dataset import Dataset
 from mmfire.data.loading import describe_problems, load_dataset
 from mmfire.data.splits import Split, SplitSettings, split_dataset
-from mmfire.data.synthetic import write_scenes
+from mmfire.data.synthetic import is_synthetic, write_scenes
 from mmfire.errors import DataError
 
 logger = logging.getLogger(__name__)
@@ -24,6 +24,11 @@ def as_paths(value: Any) -> list[str]:
     if "" in values:
         raise DataError("a data path is empty")
     return [str(Path(path).expanduser().absolute()) for path in values]
+
+
+def source_names(paths: list[str]) -> tuple[list[str], bool]:
+    """What a record may say of the data: its folders' names, and whether any is synthetic."""
+    return [Path(path).name for path in paths], any(is_synthetic(Path(path)) for path in paths)
 
 
 def flame_paths() -> list[str]:

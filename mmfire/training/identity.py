@@ -8,12 +8,17 @@ from mmengine.config import Config
 from mmfire.data.dataset import PARTS, Dataset
 from mmfire.data.splits import Split
 from mmfire.digests import digest
+from mmfire.model_file import is_smoke_model
 
 _SECTIONS = ("optim_wrapper", "param_scheduler", "custom_hooks", "randomness", "load_from")
 
 
 def settings_identity(cfg: Config) -> dict[str, str]:
     """How the weights are trained. How they are then used, `model.test_cfg`, is no part of it."""
+    if is_smoke_model(cfg.model):
+        return {
+            f"{name} settings": digest(cfg[name]) for name in ("model", "train_cfg", "randomness")
+        }
     loader = cfg.train_dataloader
     sections = {
         "model settings": {key: value for key, value in cfg.model.items() if key != "test_cfg"},

@@ -8,15 +8,19 @@ from typing import Any
 from mmengine.config import Config
 
 from mmfire.data.splits import describe_split
-from mmfire.errors import DataError
+from mmfire.errors import DataError, ModelError
+from mmfire.evaluation.clips import clip_report
 from mmfire.evaluation.scoring import evaluate, report
 from mmfire.inference.detector import Detector
-from mmfire.model_file import ModelFile
+from mmfire.model_file import ModelFile, is_smoke_model
 from mmfire.training.config import set_class_count
 from mmfire.training.data_settings import flame_paths, load_split
+from mmfire.training.smoke import clips_of, scene_split
 from mmfire.training.work_dir import WorkDir
 
 logger = logging.getLogger(__name__)
+
+_NO_TEST_PART = "the test part is empty; `mmfire evaluate` scores all of a folder"
 
 
 def test(
@@ -31,17 +35,25 @@ def test(
     Taking it from the config would let another seed put training images into the test part.
     """
     model = ModelFile.load(checkpoint)
+    if is_smoke_model(cfg.model) != model.card.needs_motion:
+        raise ModelError(f"the config and {checkpoint} are of different kinds of model")
     set_class_count(cfg.model, len(model.card.classes))
-    detector = Detector(model.with_card(config=cfg.model), precision=cfg.train_cfg.precision)
+    precision = cfg.train_cfg.get("precision", "auto")
+    detector = Detector(model.with_card(config=cfg.model), precision=precision)
     data = cfg.data.to_dict()
     if not data["paths"]:
         trained_on = _data_trained_on(checkpoint)
-        data = {**trained_on, "negatives": data["negatives"] or trained_on.get("negatives")}
+        data = {**trained_on, "negatives": data["negatives"] or trained_on.get("negatives", [])}
     data["split"] = {**model.card.training.get("split_settings", {}), **split_options}
+    if model.card.needs_motion:
+        clips = scene_split(data["split"]).apply(clips_of(data))[1]
+        if not clips:
+            raise DataError(_NO_TEST_PART)
+        return clip_report(detector, clips, show_dir)
     split = load_split(data, refresh=True)
     logger.info(describe_split(split.summary()))
     if not len(split.test):
-        raise DataError("the test part is empty; `mmfire evaluate` scores all of a folder")
+        raise DataError(_NO_TEST_PART)
     return report(detector, evaluate(detector, split.test, show_dir), plot)
 
 

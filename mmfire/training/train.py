@@ -17,10 +17,11 @@ from mmfire.errors import TrainingError
 from mmfire.evaluation.scoring import calibrate, evaluate, report
 from mmfire.files import write_json
 from mmfire.inference.detector import Detector
-from mmfire.model_file import ModelFile
+from mmfire.model_file import ModelFile, is_smoke_model
 from mmfire.training.config import set_class_count, share_data_settings
 from mmfire.training.data_settings import as_paths, default_paths, load_split
-from mmfire.training.identity import changed_sections, run_identity
+from mmfire.training.identity import run_identity
+from mmfire.training.smoke import train_smoke
 from mmfire.training.work_dir import RUN_FORMAT_VERSION, WorkDir
 
 logger = logging.getLogger(__name__)
@@ -30,6 +31,8 @@ DEMO_CROPS = 300
 
 def train(cfg: Config) -> dict[str, Any] | None:
     """Run `cfg` in its `work_dir`. Returns the run's record, in the main process only."""
+    if is_smoke_model(cfg.model):
+        return train_smoke(cfg)
     start_processes(cfg)
     rank, processes = get_dist_info()
     if rank:
@@ -38,10 +41,7 @@ def train(cfg: Config) -> dict[str, Any] | None:
     split = fit_to_data(cfg, folder.path)
     identity = run_identity(cfg, split, processes)
 
-    if cfg.resume and folder.model.exists() and (record := folder.read_record()):
-        if changed := changed_sections(record["identity"], identity):
-            raise TrainingError(f"cannot resume {folder.path}: that run had other {changed}")
-        logger.info("The run in %s is already finished.", folder.path)
+    if cfg.resume and (record := folder.finished_record(identity)):
         return None if rank else record
     model = optimise(cfg, folder)
     return None if model is None else _finish(model, cfg, split, folder, identity)

@@ -4,11 +4,13 @@ import json
 import logging
 import tempfile
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from mmfire.errors import TrainingError
 from mmfire.training.checkpoints import CHECKPOINT
+from mmfire.training.identity import changed_sections
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +36,15 @@ class WorkDir:
             raise TrainingError(f"{self.record} is damaged: {error}") from error
         if record.get("version") != RUN_FORMAT_VERSION:
             raise TrainingError(f"{self.record} is of an unknown format version; upgrade mmfire")
+        return record
+
+    def finished_record(self, identity: Mapping[str, str]) -> dict[str, Any] | None:
+        """The record of this same run, if there is nothing left to resume."""
+        record = self.read_record() if self.model.exists() else None
+        if record:
+            if changed := changed_sections(record["identity"], identity):
+                raise TrainingError(f"cannot resume {self.path}: that run had other {changed}")
+            logger.info("The run in %s is already finished.", self.path)
         return record
 
     def set_earlier_run_aside(self) -> None:

@@ -68,7 +68,7 @@ def test_scan_accounts_for_every_file(detector, tmp_path):
     save_text(tmp_path / "flight.mp4", "")
     save_text(tmp_path / "notes.txt", "")
     results = list(detector.scan(tmp_path))
-    assert [result.status for result in results] == ["unsupported", "unreadable", "ok"]
+    assert [result.status for result in results] == ["unreadable", "unreadable", "ok"]
     assert finds(results[2].detections, TRUTH)
     with pytest.raises(MmfireError, match="scan"):
         detector(tmp_path)

@@ -19,7 +19,7 @@ CONFIGS = ROOT / "configs"
 MODEL_CONFIGS = sorted(
     file.relative_to(CONFIGS).as_posix()
     for file in CONFIGS.rglob("*.py")
-    if file.parent.name not in ("_base_", "tables")
+    if file.parent.name not in ("_base_", "tables", "smoke")
 )
 BOXES = [[8, 10, 30, 40], [36, 30, 60, 50]]
 

@@ -1,0 +1,20 @@
+# The recommended smoke model: the paper's pipeline, with what keeps it quiet on unseen scenes.
+
+_base_ = "gmfoa_svm.py"
+
+model = dict(
+    step=0.1,
+    steady=("exposure", "shake"),
+    motion="L",
+    least_motion=0.15,
+    kernels=dict(cues="rbf"),
+    persistence=8,
+    spread=3,
+    slow=dict(persistence=2, spread=2),
+)
+train_cfg = dict(
+    tuning=dict(weights=True),
+    mining=dict(hard_share=0.5, sure_share=0.4),
+    disturb=True,
+    false_alert_cost=2,
+)

@@ -1,0 +1,172 @@
+"""Labelled clips: smoke/ and nonsmoke/ folders of videos or frame folders, and a manifest."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from mmfire.data.folders import is_image, is_video, list_files
+from mmfire.data.frames import Frame
+from mmfire.data.manifest import Entry, read_entries
+from mmfire.data.recordings import Unread, group_recordings, read_recording
+from mmfire.data.synthetic import is_synthetic
+from mmfire.digests import digest
+from mmfire.errors import DataError
+
+logger = logging.getLogger(__name__)
+
+_LABELS = {"smoke": True, "nonsmoke": False, "nosmoke": False}
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    name: str  # its path within the data set
+    files: list[Path]  # one video, or the frames of a folder
+    scene: str  # clips of one scene always stay on one side of a split
+    onset: int | None = None  # the first frame with smoke; None if there is never any
+    box: np.ndarray | None = None  # round everywhere that the smoke goes
+    boxes: dict[int, np.ndarray] = field(default_factory=dict)  # closer ones, by frame
+    fps: float | None = None  # a video is timed by its own timestamps
+    setting: str | None = None  # such as forest or town
+    synthetic: bool = False
+
+    @property
+    def is_slow(self) -> bool:
+        """Stills taken seconds or minutes apart, as on many towers."""
+        return self.fps is not None and self.fps < 1
+
+    def has_smoke(self, frame: int) -> bool:
+        return self.onset is not None and frame >= self.onset
+
+    def box_at(self, frame: int) -> np.ndarray | None:
+        return self.boxes.get(frame, self.box)
+
+    def frames(self) -> Iterator[Frame]:
+        for frame in read_recording(self.files, self.fps):
+            if isinstance(frame, Unread):
+                raise DataError(str(frame.error))
+            yield frame
+        if frame.number < (self.onset or 0):
+            raise DataError(f"{self.name} ends before its smoke starts, at frame {self.onset}")
+
+    def file_digest(self) -> str:
+        """Recognises the same clip elsewhere, by its files' names and lengths."""
+        return digest([[file.name, file.stat().st_size] for file in self.files])
+
+    def identity(self) -> str:
+        boxes = [self.box, *(np.append(box, frame) for frame, box in self.boxes.items())]
+        labels = [self.scene, self.onset, self.fps, [b.tolist() for b in boxes if b is not None]]
+        return digest([self.file_digest(), labels])
+
+
+def holds_clips(folder: Path) -> bool:
+    """A set of labelled images may have folders of these names too, but not videos in them."""
+    own = _labelled_folders(folder)
+    has_manifest = bool(own) and own[0].with_name("manifest.csv").is_file()
+    return has_manifest or any(is_video(file) for one in own for file in list_files(one))
+
+
+def load_clips(paths: Iterable[str | Path], negatives: Iterable[str | Path] = ()) -> list[Clip]:
+    clips = [clip for path in paths for clip in _read_set(Path(path))]
+    for folder in map(Path, negatives):
+        clips += _find(folder, folder.parent, smoke=False) or _fail(folder)
+    return list({clip.files[0].resolve(): clip for clip in clips}.values())
+
+
+def _read_set(path: Path) -> list[Clip]:
+    folders = _labelled_folders(path)
+    if not folders:
+        problem = "has no smoke/ or nonsmoke/ folder" if path.exists() else "does not exist"
+        raise DataError(f"{path} {problem}")
+    root = folders[0].parent
+    found = (clip for folder in folders for clip in _find(folder, root, bool(_label(folder.name))))
+    clips = {clip.name.casefold(): replace(clip, synthetic=is_synthetic(root)) for clip in found}
+    described = set()
+    for entry in read_entries(root / "manifest.csv"):
+        if (name := _clip_name(entry, clips, folders)) in described:
+            raise DataError(f"{entry.place}: {entry.file} is listed twice")
+        if name:
+            clips[name] = _described(clips[name], entry)
+            described.add(name)
+    return list(clips.values()) or _fail(path)
+
+
+def _labelled_folders(path: Path) -> list[Path]:
+    """Those in `path`, or else `path` itself if it is one."""
+    if not path.is_dir():
+        return []
+    inside = sorted(one for one in path.iterdir() if one.is_dir() and _label(one.name) is not None)
+    return inside or [path.absolute()] * (_label(path.absolute().name) is not None)
+
+
+def _label(name: str) -> bool | None:
+    return _LABELS.get(re.sub(r"[\W_]", "", name.casefold()))
+
+
+def _find(folder: Path, root: Path, smoke: bool) -> list[Clip]:
+    clips = []
+    for files in group_recordings(f for f in list_files(folder) if is_video(f) or is_image(f)):
+        path = files[0] if is_video(files[0]) else files[0].parent
+        if path == folder:
+            logger.warning("%s: %d loose images are not a clip; left out", folder, len(files))
+            continue
+        name = path.relative_to(root).as_posix()
+        # The same name under smoke/ and nonsmoke/ is most likely the same camera.
+        scene = path.relative_to(folder).as_posix().casefold()
+        onset = 0 if smoke else None
+        clips.append(Clip(name, files, scene, onset, boxes=_frame_boxes(files) if smoke else {}))
+    return clips
+
+
+def _clip_name(entry: Entry, clips: dict[str, Clip], folders: list[Path]) -> str | None:
+    """None for a row about another folder, such as drone/."""
+    written = entry.file.as_posix().casefold()
+    if written in clips:
+        return written
+    fitting = [
+        name for name in clips if written.endswith(f"/{name}") or name.endswith(f"/{written}")
+    ]
+    if len(fitting) == 1:
+        return fitting[0]
+    top = folders[0].parent / entry.file.parts[0] if entry.file.parts else folders[0]
+    if top.is_dir() and top not in folders and not entry.file.is_absolute():
+        return None
+    raise DataError(
+        f"{entry.place}: {entry.file} is {'ambiguous' if fitting else 'not a clip here'}"
+    )
+
+
+def _described(clip: Clip, entry: Entry) -> Clip:
+    smoke = clip.onset is not None
+    if _label(entry.text("label") or "") not in (None, smoke):
+        raise entry.error("label", "that of its folder")
+    return replace(
+        clip,
+        scene=(entry.text("scene") or clip.scene).casefold(),
+        onset=(entry.frame("smoke_from_frame") or 0) if smoke else None,
+        box=entry.box("smoke_box") if smoke else None,
+        fps=entry.rate("fps"),
+        setting=entry.text("setting"),
+    )
+
+
+def _frame_boxes(files: list[Path]) -> dict[int, np.ndarray]:
+    if is_video(files[0]):
+        return {}
+    number_of = {file.name.casefold(): number for number, file in enumerate(files)}
+    boxes = {}
+    for entry in read_entries(files[0].with_name("frames.csv")):
+        number = number_of.get(entry.file.name.casefold())
+        if number is None:
+            raise entry.error("file", "a frame of this folder")
+        column = next((name for name in entry.cells if "box" in name), "box")
+        if (box := entry.box(column)) is not None:
+            boxes[number] = box
+    return boxes
+
+
+def _fail(path: Path) -> list[Clip]:
+    raise DataError(f"{path} holds no clip: a clip is a video, or a folder of frames")

@@ -1,0 +1,55 @@
+"""A recording is one video file, or image files in their order."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from mmfire.data.folders import is_video
+from mmfire.data.frames import Frame
+from mmfire.data.images import read_image
+from mmfire.data.parallel import parallel_map
+from mmfire.errors import UnreadableImageError, UnsupportedImageError
+
+
+class Unread(NamedTuple):
+    """In the place of a frame, or of the rest of a video."""
+
+    source: str
+    number: int
+    error: UnreadableImageError | UnsupportedImageError
+
+
+def group_recordings(files: Iterable[Path]) -> list[list[Path]]:
+    """Each video by itself, and the images of each folder together."""
+    recordings: dict[Path, list[Path]] = defaultdict(list)
+    for file in files:
+        recordings[file if is_video(file) else file.parent].append(file)
+    return list(recordings.values())
+
+
+def read_recording(files: Sequence[Path], fps: float | None = None) -> Iterator[Frame | Unread]:
+    """Image files have times only if their `fps` is given."""
+
+    def read(number: int) -> Frame | Unread:
+        try:
+            time = number / fps if fps else None
+            return Frame.of(read_image(files[number]), str(files[number]), number, time)
+        except (UnreadableImageError, UnsupportedImageError) as error:
+            return Unread(str(files[number]), number, error)
+
+    if is_video(files[0]):
+        return _video_frames(files[0])
+    return parallel_map(read, range(len(files)), threads=1)
+
+
+def _video_frames(path: Path) -> Iterator[Frame | Unread]:
+    from mmfire.data.video import read_video
+
+    count = 0
+    try:
+        for frame in read_video(path):
+            count += 1
+            yield frame
+    except UnreadableImageError as error:
+        yield Unread(str(path), count, error)

@@ -1,0 +1,135 @@
+"""Reading and writing video files, with PyAV."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from functools import partial
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+from av.video.stream import VideoStream
+
+from mmfire.data.frames import UNTIMED_FPS, Frame, Size
+from mmfire.data.images import MAX_PIXELS
+from mmfire.errors import UnreadableImageError
+from mmfire.files import atomic_write
+
+# FFmpeg goes by content, and would follow a playlist named clip.avi to other files and hosts.
+_CONTAINERS = "mov,matroska,avi,mpeg,mpegts,mpegvideo,asf,flv,ogg,h264,hevc,m4v,dhav"
+_TICK = Fraction(1, 90_000)
+
+
+def read_video(path: Path) -> Iterator[Frame]:
+    """Every frame that decodes. If any was damaged or is missing, an error follows the last."""
+    try:
+        with av.open(f"file:{path}", options={"format_whitelist": _CONTAINERS}) as container:
+            yield from _frames(container, path)
+    except av.FFmpegError as error:
+        cause = error.strerror if isinstance(error, OSError) else "not a video, or a damaged one"
+        raise UnreadableImageError(f"{path}: cannot be read: {cause}") from error
+
+
+def _frames(container: InputContainer, path: Path) -> Iterator[Frame]:
+    stream = container.streams.best("video")
+    if not isinstance(stream, VideoStream) or stream.codec_context is None:
+        raise UnreadableImageError(f"{path}: holds no video that can be decoded")
+    stream.thread_type = "AUTO"
+    stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
+    clock, reformatter = _Clock(container, stream), VideoReformatter()
+    count, damaged_at = 0, None
+    for frame in _decoded(container, stream):
+        if damaged_at is None and (frame is None or frame.is_corrupt):
+            damaged_at = count
+        if frame is not None:
+            turns = round(frame.rotation / 90) % 4
+            size = (frame.height, frame.width) if turns % 2 else (frame.width, frame.height)
+            pixels = partial(_upright_rgb, reformatter, frame, turns)
+            yield Frame(str(path), size, pixels, count, clock.read(frame))
+            count += 1
+    if not count:
+        raise UnreadableImageError(f"{path}: none of its frames can be decoded")
+    if missing := clock.seconds_missing():
+        raise UnreadableImageError(f"{path}: cut off; the last {missing:.1f} s are missing")
+    if damaged_at is not None:
+        raise UnreadableImageError(f"{path}: damaged, first at about frame {damaged_at}")
+
+
+def _decoded(container: InputContainer, stream: VideoStream) -> Iterator[av.VideoFrame | None]:
+    """None stands for a packet that does not decode."""
+    for packet in container.demux(stream):
+        try:
+            yield from stream.decode(packet)
+        except av.InvalidDataError:
+            yield None
+
+
+def _upright_rgb(
+    reformatter: VideoReformatter, frame: av.VideoFrame, turns: int, size: Size
+) -> np.ndarray:
+    width, height = size[::-1] if turns % 2 else size
+    rgb = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
+    return np.ascontiguousarray(np.rot90(rgb.to_ndarray(), turns) if turns else rgb.to_ndarray())
+
+
+class _Clock:
+    """Times from timestamps; the rate in a header is often false."""
+
+    def __init__(self, container: InputContainer, stream: VideoStream) -> None:
+        self.is_avi = container.format.name == "avi"
+        self.tick = float(stream.time_base or 0)
+        # For an AVI that is cut off, FFmpeg shortens `duration`; `frames` is the header's own.
+        ticks = stream.frames if self.is_avi else stream.duration
+        self.length = (ticks or 0) * self.tick
+        if tag := stream.metadata.get("DURATION"):  # Matroska's only length of a single track
+            hours, minutes, seconds = map(float, tag.split(":"))
+            self.length = (
+                3600 * hours + 60 * minutes + seconds - (stream.start_time or 0) * self.tick
+            )
+        self.first: int | None = None
+        self.end: int | None = None
+
+    def read(self, frame: av.VideoFrame) -> float | None:
+        # AVI stores no times of showing, and FFmpeg's guesses at them come out of order.
+        stamp = frame.dts if self.is_avi else frame.pts
+        stamp = self.end if stamp is None else stamp
+        if stamp is None:
+            return None
+        self.first = stamp if self.first is None else self.first
+        self.end = stamp + (frame.duration or 0)
+        return (stamp - self.first) * self.tick
+
+    def seconds_missing(self) -> float:
+        if self.first is None or self.end is None:
+            return 0
+        missing = self.length - (self.end - self.first) * self.tick
+        return missing if missing > 1 else 0
+
+
+@contextmanager
+def write_video(path: Path) -> Iterator[Callable[[np.ndarray, float | None], None]]:
+    """Yields a function that takes RGB pixels and their time. All frames get the first's size."""
+    with atomic_write(path) as file, av.open(file, "w", format="mp4") as container:
+        stream = container.add_stream("libx264", options={"preset": "veryfast", "crf": "21"})
+        stream.time_base = stream.codec_context.time_base = _TICK
+        last = None
+
+        def write(rgb: np.ndarray, time: float | None) -> None:
+            nonlocal last
+            height, width = rgb.shape[:2]
+            rgb = np.pad(rgb, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
+            if last is None:
+                stream.height, stream.width = rgb.shape[:2]
+                last = 0
+            elif time is None or time / _TICK <= last:
+                last += round(1 / (UNTIMED_FPS * _TICK))
+            else:
+                last = max(last + 1, round(time / _TICK))
+            frame = av.VideoFrame.from_ndarray(rgb, "rgb24")
+            frame.pts, frame.time_base = last, _TICK
+            container.mux(stream.encode(frame))
+
+        yield write
+        container.mux(stream.encode())

@@ -1,0 +1,122 @@
+"""Recognition and false alerts on labelled clips, frame by frame, for any model."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+
+from mmfire.boxes import intersections
+from mmfire.data.clips import Clip
+from mmfire.data.folders import is_video
+from mmfire.errors import DataError
+from mmfire.inference.detector import Detector
+from mmfire.inference.drawing import picture_path
+from mmfire.inference.result import FrameResult
+from mmfire.inference.saving import save_annotated
+
+logger = logging.getLogger(__name__)
+
+Outcome = dict[str, Any]
+_COUNTS = ("warming_up", "not_seen", "smoke_frames", "recognised", "clear_frames", "false_alerts")
+
+
+def score_clip(detector: Detector, clip: Clip, show_dir: Path | None = None) -> Outcome:
+    """Warm-up is left out. Smoke that could not be seen counts as missed, and a clear frame that
+    could not be seen does not count as quiet. A detection must touch the smoke's box."""
+    results = detector.stream().play(clip.frames(), keep_pixels=bool(show_dir))
+    if show_dir:
+        folder = PurePath(clip.name).parent if is_video(clip.files[0]) else PurePath(clip.name)
+        places = {file: picture_path(show_dir, folder / file.name) for file in clip.files}
+        results = save_annotated(results, places)
+    counts = dict.fromkeys(_COUNTS, 0)
+    onset: FrameResult | None = None
+    delay = None
+    for result in results:
+        smoke = clip.has_smoke(result.frame)
+        onset = onset or (result if smoke else None)
+        counts["warming_up"] += result.status == "warming_up"
+        counts["not_seen"] += result.status == "unsupported"
+        if smoke and result.status != "warming_up":
+            found = _finds(result, clip.box_at(result.frame))
+            counts["smoke_frames"] += 1
+            counts["recognised"] += found
+            if found and onset and delay is None and result.time is not None:
+                delay = result.time - (onset.time or 0)
+        elif not smoke and result.status == "ok":
+            counts["clear_frames"] += 1
+            counts["false_alerts"] += bool(result.detections)
+    if result.reason and counts["warming_up"] == result.frame:  # it ended while warming up
+        raise DataError(result.reason)
+    return {
+        **{key: getattr(clip, key) for key in ("name", "scene", "setting")},
+        "slow": clip.is_slow,
+        **counts,
+        "recognition": _ratio(counts["recognised"], counts["smoke_frames"]),
+        "false_alarm_rate": _ratio(counts["false_alerts"], counts["clear_frames"]),
+        "seconds_to_detection": delay,
+    }
+
+
+def averages(outcomes: Sequence[Outcome]) -> dict[str, float | None]:
+    """Over the clips that define each rate."""
+    rates = {key: [one[key] for one in outcomes] for key in ("recognition", "false_alarm_rate")}
+    known = {key: [rate for rate in own if rate is not None] for key, own in rates.items()}
+    return {key: _ratio(sum(own), len(own)) for key, own in known.items()}
+
+
+def clip_report(
+    detector: Detector, clips: Sequence[Clip], show_dir: Path | None = None
+) -> dict[str, Any]:
+    """If there are clips of both paces, the figures are the videos', and the others' are `slow`."""
+    outcomes = []
+    for number, clip in enumerate(clips, 1):
+        logger.info("Scoring clip %d of %d, %s", number, len(clips), clip.name)
+        outcomes.append(score_clip(detector, clip, show_dir))
+    videos, slow = ([one for one in outcomes if one["slow"] == own] for own in (False, True))
+    main = videos or slow
+    right, wrong = (sum(one[key] for one in main) for key in ("recognised", "false_alerts"))
+    seen = set(detector.card.training.get("clip_digests", ()))
+    return {
+        **averages(main),
+        "recall": averages(main)["recognition"],
+        "precision": _ratio(right, right + wrong),
+        **dict.fromkeys(("ap50", "ap")),  # a clip has no true box for each frame
+        "slow": averages(slow) if videos and slow else None,
+        "threshold": detector.threshold,
+        "clips": outcomes,
+        "clips_seen_in_training": sum(clip.file_digest() in seen for clip in clips),
+        "synthetic_data": any(clip.synthetic for clip in clips),
+        "synthetic_model": detector.card.synthetic,
+    }
+
+
+def describe_clip_report(result: dict[str, Any]) -> str:
+    def rates(own: dict[str, Any]) -> str:
+        shown = (own[key] for key in ("recognition", "false_alarm_rate"))
+        return "recognition {:>5}   false alerts {:>5}".format(
+            *("n/a" if rate is None else f"{100 * rate:.1f}" for rate in shown)
+        )
+
+    lines = [f"{len(result['clips'])} clips; figures in % of frames, warm-up left out"]
+    for one in result["clips"]:
+        blind = f" ({one['not_seen']} frames could not be judged)" if one["not_seen"] else ""
+        lines.append(f"  {rates(one)}   {one['name']}{blind}")
+    lines.append(f"  {rates(result)}   MEAN{' of the videos' * bool(result['slow'])}")
+    if result["slow"]:
+        lines.append(f"  {rates(result['slow'])}   MEAN of the slow sequences")
+    if seen := result["clips_seen_in_training"]:
+        lines.append(f"  The model was trained on {seen} of these clips, which flatters it.")
+    if result["synthetic_data"]:
+        lines.append("  These are synthetic clips; the figures say nothing about real smoke.")
+    return "\n".join(lines)
+
+
+def _finds(result: FrameResult, box: np.ndarray | None) -> bool:
+    found = result.detections
+    return bool(len(found) if box is None else intersections(found.boxes, box[None]).any())
+
+
+def _ratio(part: float, whole: int) -> float | None:
+    return part / whole if whole else None

@@ -1,0 +1,42 @@
+"""Tables that train no model. They take seconds, so `compare` always measures them anew."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mmfire.digests import digest
+from mmfire.errors import DataError, MmfireError
+from mmfire.experiments.code_version import code_of, is_current
+from mmfire.experiments.smoke import motion_table, optimiser_table
+from mmfire.experiments.store import Store
+from mmfire.experiments.study import Study
+from mmfire.experiments.table_config import Table
+from mmfire.training.data_settings import as_paths, source_names
+
+QUICK_TABLES = {"optimisers": optimiser_table, "motion": motion_table}
+
+
+def measure(table: Table, options: Mapping[str, Any], store: Store) -> None:
+    """`options` may name the data, and change the table's `settings`."""
+    kind, changes = QUICK_TABLES[table.kind], dict(options)
+    paths = as_paths(changes.pop("data.paths", []))
+    if kind.NEEDS_DATA and not paths:
+        raise DataError("give --data")
+    if unknown := changes.keys() - table.settings.keys():
+        raise MmfireError(f"{min(unknown)} is not one of {', '.join(table.settings)}")
+    paths = paths if kind.NEEDS_DATA else []
+    study = Study(*source_names(paths), folds=[], seeds=[], options=changes)
+    rows = kind.measure({**table.settings, **changes}, paths, store.table_folder(table.name))
+    store.save_record(_key(table, study), {"code": code_of(kind.CODE), "rows": rows})
+    store.save_study(table.name, study)
+
+
+def summarise(table: Table, study: Study | None, store: Store, published: bool) -> dict[str, Any]:
+    record = study and store.record(_key(table, study))
+    if not (study and record and (published or is_current(record["code"]))):
+        return {**table.heading(None, False), "settings": table.settings, "rows": []}
+    settings = {**table.settings, **study.options}
+    return {**table.heading(study, published), "settings": settings, "rows": record["rows"]}
+
+
+def _key(table: Table, study: Study) -> str:
+    return digest([table.name, table.settings, study.options, study.data])

@@ -1,0 +1,102 @@
+"""The optimisers on the paper's test functions, and on the same with their optimum moved."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from mmfire.evaluation.plots import save_figure
+from mmfire.experiments.layout import NOTHING, Page, general_notes
+from mmfire.smoke.optimisers import OPTIMISERS, Problem, minimise
+
+CODE = ("smoke/optimisers.py", "experiments/smoke/optimiser_table.py")
+NEEDS_DATA = False
+FUNCTIONS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], float]] = {  # with their bounds
+    "sphere": (lambda x: np.square(x).sum(axis=1), 100),
+    "Rastrigin": (lambda x: (x**2 - 10 * np.cos(2 * np.pi * x) + 10).sum(axis=1), 5.12),
+    "Schwefel 1.2": (lambda x: np.square(x.cumsum(axis=1)).sum(axis=1), 100),
+}
+_CURVE_POINTS = 25
+
+
+def measure(settings: Mapping[str, Any], data: Sequence[str], folder: Path) -> list[dict[str, Any]]:
+    population, iterations = settings["population"], settings["iterations"]
+    steps = np.unique(np.geomspace(1, iterations, _CURVE_POINTS).round().astype(int))
+    rows = []
+    for shifted in (False, True):
+        for function in FUNCTIONS:
+            problems = [
+                _problem(function, settings["dimension"], shifted, run)
+                for run in range(settings["runs"])
+            ]
+            for name in OPTIMISERS:
+                runs = [
+                    minimise(p, name, population, iterations, i) for i, p in enumerate(problems)
+                ]
+                histories = np.array([run.history for run in runs])
+                paper = None if shifted else settings["paper"].get(function, {}).get(name)
+                rows.append(
+                    {
+                        "name": name,
+                        "function": f"shifted {function}" if shifted else function,
+                        "mean": float(histories[:, -1].mean()),
+                        "deviation": float(histories[:, -1].std()),
+                        "evaluations": round(np.mean([run.evaluations for run in runs])),
+                        "paper_mean": paper and paper[0],
+                        "paper_deviation": paper and paper[1],
+                        "curve": [
+                            [int(n), float(f"{histories[:, n - 1].mean():.4g}")] for n in steps
+                        ],
+                    }
+                )
+    return rows
+
+
+def lay_out(summary: dict[str, Any]) -> Page:
+    keys = "mean", "deviation", "paper_mean", "paper_deviation"
+    grid = [
+        [
+            "Function",
+            "Optimiser",
+            "Evaluations",
+            "Mean",
+            "Deviation",
+            "Paper's mean",
+            "Paper's deviation",
+        ]
+    ]
+    for row in summary["rows"]:
+        figures = (NOTHING if row[key] is None else f"{row[key]:.3g}" for key in keys)
+        grid.append([row["function"], row["name"], str(row["evaluations"]), *figures])
+    note = (
+        "The lowest value found, over {runs} runs of {iterations} generations of {population} in "
+        "{dimension} dimensions. Every optimum is 0. A shifted one lies at 10 to 50% of the upper "
+        "bound in each dimension: a fly's candidate is positive, so it could reach no negative one."
+    )
+    return Page(
+        summary["title"], [grid], general_notes(summary, [note.format(**summary["settings"])])
+    )
+
+
+def draw(summary: dict[str, Any], folder: Path) -> None:
+    figure = Figure(figsize=(11, 6), layout="constrained")
+    functions = dict.fromkeys(row["function"] for row in summary["rows"])
+    for function, axes in zip(functions, figure.subplots(2, len(FUNCTIONS)).flat, strict=True):
+        for row in (row for row in summary["rows"] if row["function"] == function):
+            generations, values = np.transpose(row["curve"])
+            axes.loglog(generations, values.clip(1e-8), label=row["name"])
+        axes.set_title(function)
+        axes.grid(alpha=0.3)
+    figure.supxlabel("Generation")
+    figure.supylabel("Mean of the lowest value so far (cut off at 1e-8)")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
+    save_figure(figure, folder / "convergence.png")
+
+
+def _problem(function: str, dimension: int, shifted: bool, run: int) -> Problem:
+    objective, bound = FUNCTIONS[function]
+    optimum = np.random.default_rng([run, 1]).uniform(0.1, 0.5, dimension) * bound * shifted
+    bounds = np.full(dimension, float(bound))
+    return Problem(lambda x: objective(x - optimum), -bounds, bounds)

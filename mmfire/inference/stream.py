@@ -1,0 +1,73 @@
+"""The frames of one camera or recording, in order."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from mmfire.data.frames import Frame
+from mmfire.data.images import read_image, to_rgb
+from mmfire.data.recordings import Unread
+from mmfire.errors import MmfireError, UnsupportedImageError
+from mmfire.inference.result import FrameResult, Status
+
+PathLike = str | os.PathLike[str]
+Picture = PathLike | Image.Image | np.ndarray
+
+
+class Stream:
+    """Keeps what a smoke model knows of one view. `Detector.stream` makes one for each camera."""
+
+    def __init__(self, judge: Callable[[Frame], FrameResult], name: str) -> None:
+        self._judge, self.name, self.count = judge, name, 0
+
+    def __call__(self, image: Picture, time: float | None = None) -> FrameResult:
+        """The next frame, with its time in seconds if that is known."""
+        frame = Frame.of(as_pixels(image), self.name, self.count, time)
+        self.count += 1
+        return self._judge(frame)
+
+    def play(self, frames: Iterable[Frame | Unread], keep_pixels: bool) -> Iterator[FrameResult]:
+        """A whole recording. If it ends before any frame is judged, its last result says so."""
+        held, judged = None, False
+        for frame in frames:
+            if held:
+                yield held
+            result = self._result(frame, keep_pixels)
+            judged |= result.status != "warming_up" and isinstance(frame, Frame)
+            held = result if result.status == "warming_up" and not judged else None
+            if not held:
+                yield result
+        if held:
+            count = f"{held.frame + 1} frames" if held.frame else "a single picture"
+            reason = f"{held.source}: too short; the smoke model needs motion, and got {count}"
+            yield replace(held, status="unsupported", reason=reason)
+
+    def _result(self, frame: Frame | Unread, keep_pixels: bool) -> FrameResult:
+        if isinstance(frame, Unread):
+            unsupported = isinstance(frame.error, UnsupportedImageError)
+            status: Status = "unsupported" if unsupported else "unreadable"
+            return FrameResult(frame.source, status, frame=frame.number, reason=str(frame.error))
+        result = self._judge(frame)
+        return replace(result, pixels=frame.pixels(frame.size)) if keep_pixels else result
+
+
+def as_pixels(image: Picture) -> np.ndarray:
+    if isinstance(image, Image.Image):
+        return to_rgb(ImageOps.exif_transpose(image))
+    if isinstance(image, str | os.PathLike):
+        if Path(image).is_dir():
+            raise MmfireError(f"{image} is a folder; use Detector.scan for a result per image")
+        return read_image(Path(image))
+    if not isinstance(image, np.ndarray):
+        raise TypeError(
+            f"expected a path, a PIL image or a NumPy array, not {type(image).__name__}"
+        )
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        raise ValueError(
+            f"expected an (H, W, 3) uint8 array in RGB order, not {image.shape} {image.dtype}"
+        )
+    return image

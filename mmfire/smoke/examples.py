@@ -1,0 +1,95 @@
+"""Choosing the blocks that the SVM learns from."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmfire.data.scene_splits import FEWEST_SCENES
+from mmfire.smoke.features import Features, count, join, take
+from mmfire.smoke.footage import CLEAR, SMOKE, Footage, KeptLook
+from mmfire.smoke.scorer import Scorer
+
+_POOL = 1500  # blocks of one class from one scene
+
+
+@dataclass(frozen=True)
+class Mining:
+    """A second draw, guided by a first SVM."""
+
+    hard_share: float = 0.5  # of the smoke-free blocks come from the tenth that looks most smoky
+    sure_share: float = 0.4  # of the blocks in a smoke box are believed: boxes hold trees too
+
+
+@dataclass(frozen=True)
+class Examples:
+    features: Features
+    is_smoke: np.ndarray
+    scenes: list[str]
+
+
+@dataclass(frozen=True)
+class Pools:
+    """Shuffled blocks, by scene and by whether they are smoke."""
+
+    blocks: dict[tuple[str, bool], Features]
+
+    def scenes(self, smoke: bool) -> list[str]:
+        return sorted(scene for scene, own in self.blocks if own == smoke)
+
+    def too_few(self) -> str | None:
+        for smoke, kind in ((True, "with smoke"), (False, "without smoke")):
+            if len(scenes := self.scenes(smoke)) < FEWEST_SCENES:
+                return (
+                    f"something can be seen to move in {len(scenes)} of the scenes {kind}; "
+                    f"tuning needs {FEWEST_SCENES} of each class"
+                )
+        return None
+
+    def of_scenes(self, scenes: set[str]) -> "Pools":
+        return Pools({key: own for key, own in self.blocks.items() if key[0] in scenes})
+
+    def deal(self, folds: int, seed: int) -> dict[str, int]:
+        """A fold for each scene, such that both classes remain when any fold is left out."""
+        smoky, clear = set(self.scenes(True)), set(self.scenes(False))
+        rng, fold_of = np.random.default_rng(seed), dict[str, int]()
+        for kind in (smoky - clear, smoky & clear, clear - smoky):  # each class stays together
+            for scene in rng.permutation(sorted(kind)).tolist():
+                fold_of[scene] = len(fold_of) % folds
+        return fold_of
+
+    def draw(self, total: int, seed: int, mining: tuple[Mining, Scorer] | None = None) -> Examples:
+        rng, parts, keys = np.random.default_rng(seed), [], []
+        scenes = {smoke: len(self.scenes(smoke)) for smoke in (True, False)}
+        for (scene, smoke), pool in self.blocks.items():
+            quota = max(1, total // (2 * scenes[smoke]))
+            order = np.arange(count(pool))
+            if mining:
+                order = _preferred(mining[0], mining[1](pool), smoke, quota, rng)
+            parts.append(take(pool, order[:quota]))
+            keys += [(scene, smoke)] * count(parts[-1])
+        return Examples(join(parts), np.array([key[1] for key in keys]), [key[0] for key in keys])
+
+
+def example_pools(footage: Sequence[Footage], seed: int) -> Pools:
+    looks: dict[str, list[KeptLook]] = defaultdict(list)
+    for one in footage:
+        looks[one.clip.scene] += [look for burst in one.bursts for look in burst]
+    rng, pools = np.random.default_rng(seed), {}
+    for scene, own in sorted(looks.items()):
+        labels, features = np.concatenate([k.labels for k in own]), join([k.features for k in own])
+        for smoke, label in ((True, SMOKE), (False, CLEAR)):
+            if len(rows := np.flatnonzero(labels == label)):
+                pools[scene, smoke] = take(features, rng.permutation(rows)[:_POOL])
+    return Pools(pools)
+
+
+def _preferred(
+    mining: Mining, margins: np.ndarray, smoke: bool, quota: int, rng: np.random.Generator
+) -> np.ndarray:
+    smokiest = np.argsort(-margins)
+    if smoke:
+        return rng.permutation(smokiest[: max(quota, round(mining.sure_share * len(margins)))])
+    hard = rng.permutation(smokiest[: len(margins) // 10 + 1])[: round(mining.hard_share * quota)]
+    return np.concatenate([hard, np.setdiff1d(np.arange(len(margins)), hard)])

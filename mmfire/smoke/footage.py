@@ -1,0 +1,111 @@
+"""What training keeps of a clip: a bounded number of looks, and a label for each block."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+import cv2
+import numpy as np
+
+from mmfire.data.clips import Clip
+from mmfire.data.frames import Frame
+from mmfire.errors import DataError
+from mmfire.smoke.disturbances import disturbed
+from mmfire.smoke.features import Features
+from mmfire.smoke.observer import Blind, Look, Observer
+from mmfire.smoke.regions import block_means
+from mmfire.smoke.settings import Settings
+
+UNKNOWN, CLEAR, SMOKE = -1, 0, 1
+_DISTURBANCES, _DISTURBED_FRAMES = ((1.2, 1.0), (0.0, 1.5)), 90
+_MOVING_SHARE, _FLAME_SHARE = 0.25, 0.1
+
+
+@dataclass(frozen=True)
+class KeptLook:
+    blocks: np.ndarray
+    features: Features
+    labels: np.ndarray  # of the blocks that are judged
+    has_smoke: bool
+
+
+@dataclass(frozen=True)
+class Footage:
+    """A burst is a run of looks, long enough for evidence to build up as it does in use."""
+
+    clip: Clip
+    pace: str
+    bursts: list[list[KeptLook]]
+
+
+def read_footage(
+    clip: Clip, settings: Mapping[str, Settings], looks: int, disturb: bool = False
+) -> list[Footage]:
+    """For each pace that the clip has, about `looks` looks, drawn evenly from all of it.
+
+    With `disturb`, also a few from its start with the camera shaking, and with exposure jumps.
+    """
+    bursts = _bursts(clip, clip.frames(), settings, looks)
+    for shake, jump in _DISTURBANCES if disturb else ():
+        frames = disturbed(islice(clip.frames(), _DISTURBED_FRAMES), shake, jump, len(clip.name))
+        for pace, own in _bursts(clip, frames, settings, looks // 6).items():
+            bursts.setdefault(pace, []).extend(own)
+    return [Footage(clip, pace, own) for pace, own in bursts.items()]
+
+
+def _bursts(
+    clip: Clip, frames: Iterable[Frame], settings: Mapping[str, Settings], looks: int
+) -> dict[str, list[list[KeptLook]]]:
+    observer, rng = Observer(settings), np.random.default_rng(0)
+    reservoirs: dict[str, _Reservoir] = {}
+    blind, count = None, 0
+    for frame in frames:
+        sight, count = observer(frame), count + 1
+        if isinstance(sight, Blind):
+            blind = sight
+        elif isinstance(sight, Look):
+            reservoir = reservoirs.setdefault(sight.pace, _Reservoir(sight.settings, looks, rng))
+            if (burst := reservoir.place_for(sight)) is not None:
+                labels = _labels(clip, frame, sight)[sight.blocks]
+                smoke = clip.has_smoke(frame.number)
+                burst.append(KeptLook(sight.blocks, sight.features(), labels, smoke))
+    if not reservoirs and not blind:
+        raise DataError(f"{clip.name} is too short: its {count} frames all go on warming up")
+    return {pace: reservoir.bursts for pace, reservoir in reservoirs.items()}
+
+
+class _Reservoir:
+    def __init__(self, settings: Settings, looks: int, rng: np.random.Generator) -> None:
+        self.length = 2 * settings.persistence - 1
+        self.room, self.rng = max(1, looks // self.length), rng
+        self.bursts: list[list[KeptLook]] = []
+        self.current: list[KeptLook] | None = None
+        self.started, self.left = 0, 0
+
+    def place_for(self, look: Look) -> list[KeptLook] | None:
+        if not self.left or look.is_first:
+            self.started, self.left, self.current = self.started + 1, self.length, []
+            if len(self.bursts) < self.room:
+                self.bursts.append(self.current)
+            elif (replaced := int(self.rng.integers(self.started))) < self.room:
+                self.bursts[replaced] = self.current
+            else:
+                self.current = None
+        self.left -= 1
+        return self.current
+
+
+def _labels(clip: Clip, frame: Frame, look: Look) -> np.ndarray:
+    """Only what moves in the smoke's box is smoke, and not flames: a model would learn those,
+    or a still banner. The rest of a frame with smoke is neither, since boxes are rough."""
+    if not clip.has_smoke(frame.number):
+        return np.full(look.blocks.shape, CLEAR)
+    light, red, _ = cv2.split(cv2.cvtColor(look.rgb, cv2.COLOR_RGB2YCrCb))
+    flames = block_means(((red > 153) & (light > 110)).astype(np.float32), look.settings.block)
+    smoke = (look.moving >= _MOVING_SHARE) & (flames < _FLAME_SHARE)
+    if (box := clip.box_at(frame.number)) is not None:
+        rows, columns = smoke.shape
+        left, top, right, bottom = box / np.tile(frame.size, 2) * [columns, rows, columns, rows]
+        y, x = np.indices(smoke.shape) + 0.5
+        smoke &= (x >= left - 0.25) & (x <= right + 0.25) & (y >= top - 0.25) & (y <= bottom + 0.25)
+    return np.where(smoke, SMOKE, UNKNOWN)

@@ -1,0 +1,67 @@
+"""The smoke model as MMDetection sees it."""
+
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
+from mmengine.model import BaseModel
+from mmengine.structures import InstanceData
+from torch import Tensor
+
+from mmfire.data.frames import Frame
+from mmfire.model_file import DEFAULT_THRESHOLD
+from mmfire.smoke.camera import Camera, SmokeModel
+from mmfire.smoke.settings import settings_by_pace
+
+
+@MODELS.register_module()
+class SmokeDetector(BaseModel):
+    """Takes `Settings` as keywords, and frames in their order.
+
+    A sample's `video_id`, or else the folder of its `img_path`, says whose frame it is; a
+    `frame_id` of 0 begins a video anew, and `time` is in seconds. Each result gets a `status`.
+    """
+
+    def __init__(self, init_cfg: Any = None, **settings: Any) -> None:
+        super().__init__(init_cfg=init_cfg)
+        settings_by_pace(settings)
+        self.settings = settings
+        self.trained: SmokeModel | None = None
+        self.cameras: dict[Hashable, Camera] = {}
+
+    def forward(
+        self, inputs: Sequence[Tensor], data_samples: Sequence[DetDataSample], mode: str = "predict"
+    ) -> list[DetDataSample]:
+        if mode != "predict":
+            raise NotImplementedError("an SVM has no loss to descend; tools/train.py fits it")
+        return [self._predict(*pair) for pair in zip(inputs, data_samples, strict=True)]
+
+    def _predict(self, bgr: Tensor, sample: DetDataSample) -> DetDataSample:
+        self.trained = self.trained or SmokeModel(self.settings, self._arrays())
+        video = sample.get("video_id", Path(sample.get("img_path") or "").parent)
+        if video not in self.cameras or sample.get("frame_id") == 0:
+            self.cameras[video] = Camera(self.trained)
+        rgb = np.ascontiguousarray(bgr.byte().flip(0).permute(1, 2, 0).numpy(force=True))
+        verdict = self.cameras[video](Frame.of(rgb, time=sample.get("time")), DEFAULT_THRESHOLD)
+        boxes = verdict.boxes / np.tile(sample.get("scale_factor", (1, 1)), 2)
+        sample.set_metainfo({"status": verdict.status})
+        sample.pred_instances = InstanceData(
+            bboxes=torch.tensor(boxes, dtype=torch.float32),
+            scores=torch.tensor(verdict.scores, dtype=torch.float32),
+            labels=torch.zeros(len(boxes), dtype=torch.long),
+        )
+        return sample
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {name: tensor.numpy(force=True) for name, tensor in self.named_buffers()}
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *_: Any) -> None:
+        """The arrays' shapes follow from training, so they replace the buffers whole."""
+        self._buffers.clear()
+        for name, tensor in state_dict.items():
+            self.register_buffer(name.removeprefix(prefix), tensor.clone())
+        self.trained, self.cameras = SmokeModel(self.settings, self._arrays()), {}

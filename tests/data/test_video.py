@@ -1,0 +1,79 @@
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+
+from mmfire.data.synthetic import draw_scene
+from mmfire.data.video import read_video, write_video
+from mmfire.errors import UnreadableImageError
+from tests.helpers import real_data, save_text
+
+PICTURE = draw_scene((96, 64), 1, np.random.default_rng(0))[0]
+
+
+def encode(path, stamps, tick, codec="libx264", rotation=0, rate=None):
+    with av.open(path, "w") as container:
+        stream = container.add_stream(codec, rate or 1 / tick, options={"bf": "2"})
+        stream.width, stream.height, stream.codec_context.time_base = 96, 64, tick
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for number, stamp in enumerate(stamps):
+            frame = av.VideoFrame.from_ndarray(np.roll(PICTURE, 3 * number, 1), "rgb24")
+            frame.pts, frame.time_base = stamp, tick
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "stamps", "tick", "codec"),
+    [
+        ("ntsc.mp4", range(12), Fraction(1001, 30000), "libx264"),
+        ("variable.mkv", [500, 540, 560, 700, 1900, 1933], Fraction(1, 1000), "libx264"),
+        ("b frames é:1.avi", range(12), Fraction(1, 15), "mpeg4"),
+        ("stream.ts", range(12), Fraction(1, 25), "libx264"),
+    ],
+)
+def test_times_come_from_timestamps(tmp_path, name, stamps, tick, codec):
+    times = [frame.time for frame in read_video(encode(tmp_path / name, stamps, tick, codec))]
+    assert times == pytest.approx([float((stamp - stamps[0]) * tick) for stamp in stamps], abs=1e-3)
+
+
+@pytest.mark.parametrize("turns", [1, 2, -1])
+def test_frames_are_upright_at_any_size(tmp_path, turns):
+    (frame,) = read_video(encode(tmp_path / "a.mp4", [0], Fraction(1, 25), rotation=90 * turns))
+    upright = np.rot90(PICTURE, turns)
+    assert np.abs(frame.pixels(frame.size).astype(int) - upright).mean() < 12
+    assert frame.pixels((20, 30)).shape == (30, 20, 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.avi", "mpeg4"), ("a.mkv", "libx264"), ("a.mp4", "libx264")]
+)
+def test_a_cut_off_file_does_not_pass_for_a_whole_one(tmp_path, name, codec):
+    whole = encode(tmp_path / name, range(100), Fraction(1, 10), codec)
+    assert len(list(read_video(whole))) == 100
+    whole.write_bytes(whole.read_bytes()[: int(0.7 * whole.stat().st_size)])
+    with pytest.raises(UnreadableImageError, match=r"cut off|damaged"):
+        list(read_video(whole))
+
+
+def test_a_playlist_is_not_followed(tmp_path):
+    encode(tmp_path / "other.ts", range(3), Fraction(1, 25))
+    with pytest.raises(UnreadableImageError, match="not a video"):
+        list(read_video(save_text(tmp_path / "a.avi", "ffconcat version 1.0\nfile other.ts\n")))
+
+
+def test_written_video_keeps_its_times_and_takes_odd_sizes(tmp_path):
+    with write_video(tmp_path / "a.mp4") as add_frame:
+        for time in (0, 0.5, 60, None):
+            add_frame(PICTURE[:63, :95], time)
+    assert [frame.time for frame in read_video(tmp_path / "a.mp4")] == pytest.approx(
+        [0, 0.5, 60, 60.04]
+    )
+
+
+def test_a_false_rate_in_a_real_header_is_ignored():
+    *_, last = read_video(real_data("video") / "smoke" / "highway_tunnel_fire.mp4")
+    assert last.number / last.time == pytest.approx(30, abs=0.1)

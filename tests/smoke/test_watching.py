@@ -1,0 +1,190 @@
+"""Trained smoke models on clips that they have not seen."""
+
+import json
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from mmfire import Detector, MmfireError
+from mmfire.boxes import intersections
+from mmfire.data.plumes import Plume
+from mmfire.data.synthetic_clips import draw_clip
+from mmfire.data.video import read_video
+from tests.helpers import run, save_image, save_video
+
+SIZE = (192, 144)
+PLUME = Plume(SIZE, np.random.default_rng(100), (0.8, 1))
+SMOKY, CLEAR = (list(draw_clip(SIZE, 50, 100, plume)) for plume in (PLUME, None))
+
+
+@pytest.fixture(scope="module")
+def plus(smoke_runs):
+    return Detector(smoke_runs["gmfoa_svm_plus"] / "model.pth")
+
+
+def watch(detector, frames, fps=10):
+    stream = detector.stream()
+    return [stream(frame, number / fps) for number, frame in enumerate(frames)]
+
+
+def alarms(results):
+    return np.mean([bool(result.detections) for result in results if result.status == "ok"])
+
+
+def test_smoke_from_the_first_frame_is_found_once_warm_up_ends(smoke_runs):
+    for folder in smoke_runs.values():
+        detector = Detector(folder / "model.pth")
+        results = watch(detector, SMOKY)
+        assert [result.status for result in results] == ["warming_up"] * 10 + ["ok"] * 40
+        assert alarms(results) > 0.8 and alarms(watch(detector, CLEAR)) < 0.2
+        assert intersections(results[-1].detections.boxes, PLUME.box[None]).any()
+
+
+@pytest.mark.parametrize("fps", [5, 30, 60, 240])
+def test_warm_up_takes_at_most_50_frames_at_any_rate(plus, fps):
+    assert watch(plus, CLEAR[:1] * 51, fps)[-1].status == "ok"
+
+
+def test_cameras_share_no_state(plus):
+    first, second = plus.stream(), plus.stream()
+    mixed = [
+        (first(a, n / 10), second(b, n / 10))
+        for n, (a, b) in enumerate(zip(SMOKY, CLEAR, strict=True))
+    ]
+    for own, frames in zip(zip(*mixed, strict=True), (SMOKY, CLEAR), strict=True):
+        assert [one.to_json() for one in own] == [one.to_json() for one in watch(plus, frames)]
+
+
+def test_a_caller_may_reuse_its_array(smoke_runs):
+    detector, array = Detector(smoke_runs["gmfoa_svm"] / "model.pth"), SMOKY[0].copy()
+    reused = watch(detector, (np.copyto(array, frame) or array for frame in SMOKY))
+    assert [one.to_json() for one in reused] == [one.to_json() for one in watch(detector, SMOKY)]
+
+
+@pytest.mark.parametrize("size", [(1283, 721), (150, 333), (31, 17)])
+def test_any_frame_size_works_also_after_a_change(plus, size):
+    results = watch(plus, CLEAR[:12] + [cv2.resize(frame, size) for frame in SMOKY[:30]])
+    assert [results[n].status for n in (11, 12, -1)] == ["ok", "warming_up", "ok"]
+    assert all((one.detections.boxes <= size * 2).all() for one in results)
+    if size[0] > 1000:
+        box = PLUME.box * np.tile(np.divide(size, SIZE), 2)
+        assert intersections(results[-1].detections.boxes, box[None]).any()
+
+
+def shaken(number, frame):
+    shift = np.random.default_rng(number).normal(0, 1.5, 2)
+    return cv2.warpAffine(frame, np.c_[np.eye(2), shift], SIZE, borderMode=cv2.BORDER_REFLECT)
+
+
+@pytest.mark.parametrize(
+    "disturb",
+    [
+        lambda number, frame: SMOKY[number] if number in (25, 26) else frame,
+        lambda number, frame: cv2.convertScaleAbs(frame, alpha=(1, 0.7, 1.1)[number // 8 % 3]),
+        shaken,
+    ],
+    ids=["puff", "exposure", "shake"],
+)
+def test_a_disturbance_raises_no_alarm(plus, disturb):
+    assert alarms(watch(plus, [disturb(number, frame) for number, frame in enumerate(CLEAR)])) == 0
+
+
+@pytest.mark.parametrize(
+    ("frame", "reason"), [(CLEAR[0] // 12, "too dark"), (CLEAR[0] // 100 + 120, "covered")]
+)
+def test_what_cannot_be_seen_is_never_called_clear(plus, frame, reason):
+    results = watch(plus, CLEAR[:12] + [frame] * 3 + CLEAR[:11])
+    assert all(one.status == "unsupported" and reason in one.reason for one in results[12:15])
+    assert [one.status for one in results[15::10]] == ["warming_up", "ok"]
+
+
+def test_a_pace_that_was_not_learnt_is_refused(plus):
+    assert "more than a second apart" in watch(plus, SMOKY[:20], fps=1 / 60)[-1].reason
+
+
+def test_a_photo_or_a_short_clip_is_not_called_clear(plus, tmp_path):
+    with pytest.raises(MmfireError, match="single picture"):
+        plus(SMOKY[0])
+    for file in (
+        save_image(tmp_path / "a.png", SMOKY[0]),
+        save_video(tmp_path / "a.mp4", SMOKY[:6]),
+    ):
+        *earlier, last = plus.scan(file)
+        assert (
+            len(earlier) == last.frame and last.status == "unsupported" and "short" in last.reason
+        )
+
+
+def test_detect_takes_videos_and_frame_folders_each_by_itself(smoke_runs, tmp_path):
+    save_video(tmp_path / "in" / "a.mp4", SMOKY)
+    for number, frame in enumerate(CLEAR):
+        save_image(tmp_path / "in" / "b" / f"{number}.png", frame)
+    flags = ["--model", smoke_runs["gmfoa_svm_plus"] / "model.pth", "--fps", 10]
+    assert (
+        run("detect", tmp_path / "in", *flags, "--json", tmp_path / "o.jsonl", "--save", tmp_path)
+        == 0
+    )
+    lines = [json.loads(line) for line in (tmp_path / "o.jsonl").read_text().splitlines()]
+    assert [line["frame"] for line in lines] == [*range(50)] * 2
+    assert [line["time"] for line in lines] == pytest.approx([n / 10 for n in range(50)] * 2)
+    assert lines[49]["detections"][0]["label"] == "smoke" and lines[50]["status"] == "warming_up"
+    assert not any(line["detections"] for line in lines[50:])
+    *_, last = copy = list(read_video(tmp_path / "a_boxes.mp4"))
+    assert len(copy) == 50 and last.time == pytest.approx(4.9)
+    assert np.abs(last.pixels(SIZE).astype(int) - SMOKY[-1]).max() > 100  # the box
+
+
+def test_detecting_smoke_needs_neither_mmdetection_nor_scikit_learn(smoke_runs, tmp_path):
+    code = (
+        "import sys, mmfire.cli as c; "
+        "exit(c.main(sys.argv[1:]) or {'mmengine', 'sklearn'} & {*sys.modules} or 0)"
+    )
+    command = [
+        "detect",
+        save_video(tmp_path / "a.mp4", SMOKY),
+        "--model",
+        smoke_runs["gmfoa_svm"] / "model.pth",
+    ]
+    assert subprocess.run([sys.executable, "-c", code, *command]).returncode == 0
+
+
+def test_mmdetection_builds_it_and_keeps_videos_apart(smoke_runs, plus):
+    from mmdet.registry import MODELS
+    from mmdet.structures import DetDataSample
+    from mmengine import Config
+    from mmengine.runner import load_checkpoint
+
+    from mmfire.models.preprocessor import as_input
+
+    folder = smoke_runs["gmfoa_svm_plus"]
+    model = MODELS.build(Config.fromfile(folder / "resolved_config.py").model)
+    load_checkpoint(model, str(folder / "model.pth"))
+    for number, frames in enumerate(zip(SMOKY, CLEAR, strict=True)):
+        samples = [DetDataSample(metainfo=dict(video_id=i, time=number / 10)) for i in (0, 1)]
+        smoky, clear = model.test_step(dict(inputs=[*map(as_input, frames)], data_samples=samples))
+    expected = watch(plus, SMOKY)[-1].detections.boxes
+    assert len(expected) and smoky.pred_instances.bboxes.numpy() == pytest.approx(expected)
+    assert clear.status == "ok" and not len(clear.pred_instances)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda file: file["state_dict"]["video_vlbp_bins"].fill_(10**6),
+        lambda file: file["state_dict"]["video_vlbp_starts"][1:].fill_(10**4),
+        lambda file: file["state_dict"].pop("video_hog"),
+        lambda file: file["card"]["config"].update(block=32),
+        lambda file: file["card"]["config"].update(frame_size=10**6),
+        lambda file: file["card"]["config"].update(colour="red"),
+    ],
+)
+def test_a_faulty_model_file_is_refused_when_it_is_loaded(smoke_runs, tmp_path, edit):
+    content = torch.load(smoke_runs["gmfoa_svm"] / "model.pth", weights_only=True)
+    edit(content)
+    torch.save(content, tmp_path / "edited.pth")
+    with pytest.raises(MmfireError, match="config"):
+        Detector(tmp_path / "edited.pth")
