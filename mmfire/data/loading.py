@@ -9,6 +9,7 @@ from mmfire.data.dataset import Dataset, Problem, Sample, combine
 from mmfire.data.formats import read_labels, read_negatives
 from mmfire.data.formats.builder import image_problem
 from mmfire.data.images import read_image
+from mmfire.data.manifest import read_entries
 from mmfire.data.parallel import parallel_map
 from mmfire.data.similarity import THUMBNAIL_SOURCE_SIDE, fingerprint
 from mmfire.errors import DataError, UnreadableImageError, UnsupportedImageError
@@ -18,7 +19,7 @@ _SHOWN_PER_KIND = 5
 
 def load_dataset(paths: Iterable[str | Path], negatives: Iterable[str | Path] = ()) -> Dataset:
     """Read labelled sets and folders of fire-free images. What is wrong ends up in `problems`."""
-    datasets = [_usable(_verified(read_labels(Path(path))), path) for path in paths]
+    datasets = [_usable(_verified(_with_cameras(read_labels(Path(path)))), path) for path in paths]
     datasets += [_usable(_verified(read_negatives(Path(path))), path) for path in negatives]
     return combine(datasets)
 
@@ -36,6 +37,20 @@ def describe_problems(problems: Sequence[Problem]) -> list[str]:
         for kind, count in counts.items()
         if count > _SHOWN_PER_KIND
     ]
+
+
+def _with_cameras(dataset: Dataset) -> Dataset:
+    """From a cameras.csv in the data set's folder, with the columns file and camera."""
+    table = dataset.sources[0] / "cameras.csv" if dataset.samples else None
+    if not (table and table.is_file()):
+        return dataset
+    cameras = {entry.file.as_posix(): entry.text("camera") for entry in read_entries(table)}
+    samples = []
+    for sample in dataset.samples:
+        if not (camera := cameras.get(sample.name) or cameras.get(sample.path.name)):
+            raise DataError(f"{table} gives no camera for {sample.name}")
+        samples.append(replace(sample, camera=camera))
+    return replace(dataset, samples=tuple(samples))
 
 
 def _usable(dataset: Dataset, path: str | Path) -> Dataset:

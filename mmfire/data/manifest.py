@@ -1,4 +1,4 @@
-"""The CSV files that describe clips: manifest.csv, and a frame folder's frames.csv."""
+"""The CSV files that describe other files: manifest.csv, frames.csv and cameras.csv."""
 
 import csv
 import math

@@ -114,6 +114,7 @@ class _Splitter:
     def __init__(self, dataset: Dataset, settings: SplitSettings) -> None:
         self.settings = settings
         self.own_parts = [sample.part for sample in dataset.samples]
+        self.cameras = [sample.camera for sample in dataset.samples]
         self.fingerprints = np.array([sample.fingerprint for sample in dataset.samples])
         self.has_boxes = np.array([len(sample.boxes) > 0 for sample in dataset.samples])
 
@@ -167,8 +168,15 @@ class _Splitter:
         return {"train": rest[cut:], "val": rest[:cut], "test": test.tolist()}
 
     def blocks(self, indices: Indices) -> list[Indices]:
-        """Stretches of neighbours in name order, each holding whole groups of near-duplicates."""
-        groups: dict[int, Indices] = defaultdict(list)
+        """Each camera's images or, where those are not known, stretches of neighbours in name
+        order, each holding whole groups of near-duplicates."""
+        groups: dict[int | str | None, Indices] = defaultdict(list)
+        if all(self.cameras[index] for index in indices):
+            for index in indices:
+                groups[self.cameras[index]].append(index)
+            if len(groups) >= max(3, self.settings.folds or 0):  # one for each part
+                return list(groups.values())
+            groups.clear()
         for index, group in zip(indices, duplicate_groups(self.fingerprints[indices]), strict=True):
             groups[group].append(index)
         largest = max(1.0, len(indices) / (self.settings.folds or DEFAULT_FOLDS))

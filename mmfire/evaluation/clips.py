@@ -19,6 +19,8 @@ from mmfire.inference.saving import save_annotated
 logger = logging.getLogger(__name__)
 
 Outcome = dict[str, Any]
+FRAMES_OF = {"recognition": "smoke_frames", "false_alarm_rate": "clear_frames"}
+_A_CLIPS_WORTH = 25  # frames
 _COUNTS = ("warming_up", "not_seen", "smoke_frames", "recognised", "clear_frames", "false_alerts")
 
 
@@ -61,9 +63,16 @@ def score_clip(detector: Detector, clip: Clip, show_dir: Path | None = None) -> 
 
 def averages(outcomes: Sequence[Outcome]) -> dict[str, float | None]:
     """Over the clips that define each rate."""
-    rates = {key: [one[key] for one in outcomes] for key in ("recognition", "false_alarm_rate")}
-    known = {key: [rate for rate in own if rate is not None] for key, own in rates.items()}
-    return {key: _ratio(sum(own), len(own)) for key, own in known.items()}
+    means = {}
+    for rate in FRAMES_OF:
+        weights = clip_weights(outcomes, rate)
+        means[rate] = _ratio(weights @ [one[rate] or 0 for one in outcomes], weights.sum())
+    return means
+
+
+def clip_weights(outcomes: Sequence[Outcome], rate: str) -> np.ndarray:
+    """Clips count alike, but the few frames before an early onset are not a clip's worth."""
+    return np.minimum([one[FRAMES_OF[rate]] / _A_CLIPS_WORTH for one in outcomes], 1)
 
 
 def clip_report(
@@ -118,5 +127,5 @@ def _finds(result: FrameResult, box: np.ndarray | None) -> bool:
     return bool(len(found) if box is None else intersections(found.boxes, box[None]).any())
 
 
-def _ratio(part: float, whole: int) -> float | None:
-    return part / whole if whole else None
+def _ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None

@@ -21,6 +21,7 @@ from mmfire.smoke.scorer import Scorer, in_units, scorer_arrays
 from mmfire.smoke.settings import Settings
 from mmfire.smoke.tuning import tune
 
+_A_CLIPS_WORTH = 25  # looks; a clip with fewer of a class counts for less
 _LEVELS = np.linspace(-0.8, 2.5, 166)  # above the evidence of a still view, which is -1
 
 
@@ -105,9 +106,12 @@ def _best_level(
     """Softened rates are compared, so that the level falls midway in a gap, not at its edge."""
 
     def alarms(smoke: bool, softness: float) -> np.ndarray:
-        clips = (np.array(clip[smoke])[:, None] for clip in peaks if smoke in clip)
-        return np.mean([expit((own - _LEVELS) / softness).mean(axis=0) for own in clips], axis=0)
+        clips = [np.array(clip[smoke])[:, None] for clip in peaks if smoke in clip]
+        rates = [expit((own - _LEVELS) / softness).mean(axis=0) for own in clips]
+        return np.average(rates, axis=0, weights=[min(len(own), _A_CLIPS_WORTH) for own in clips])
 
+    if not all(any(smoke in clip for clip in peaks) for smoke in (True, False)):
+        raise TrainingError("the parts with smoke, or those without, are too short to validate on")
     best = np.argmax(alarms(True, 0.15) - cost * alarms(False, 0.15))
     rates = {"recognition": alarms(True, 1e-6), "false_alarm_rate": alarms(False, 1e-6)}
     return float(_LEVELS[best]), {name: float(rate[best]) for name, rate in rates.items()}

@@ -95,13 +95,17 @@ class _Reservoir:
         return self.current
 
 
+def flame_pixels(rgb: np.ndarray) -> np.ndarray:
+    light, red, _ = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb))
+    return (red > 153) & (light > 110)
+
+
 def _labels(clip: Clip, frame: Frame, look: Look) -> np.ndarray:
     """Only what moves in the smoke's box is smoke, and not flames: a model would learn those,
     or a still banner. The rest of a frame with smoke is neither, since boxes are rough."""
     if not clip.has_smoke(frame.number):
         return np.full(look.blocks.shape, CLEAR)
-    light, red, _ = cv2.split(cv2.cvtColor(look.rgb, cv2.COLOR_RGB2YCrCb))
-    flames = block_means(((red > 153) & (light > 110)).astype(np.float32), look.settings.block)
+    flames = block_means(flame_pixels(look.rgb).astype(np.float32), look.settings.block)
     smoke = (look.moving >= _MOVING_SHARE) & (flames < _FLAME_SHARE)
     if (box := clip.box_at(frame.number)) is not None:
         rows, columns = smoke.shape

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 
@@ -6,7 +8,7 @@ from mmfire.data.loading import load_dataset
 from mmfire.data.similarity import NEAR_DUPLICATE, duplicate_groups
 from mmfire.data.splits import SplitSettings, split_dataset
 from mmfire.errors import DataError
-from tests.helpers import real_data, sample
+from tests.helpers import real_data, sample, save_text
 
 
 def flight(drifts, seed=0, parts=None, burning=None):
@@ -127,3 +129,15 @@ def test_real_tower_images_are_never_grouped_across_cameras():
     groups = duplicate_groups(np.array([s.fingerprint for s in samples]))
     pairs = {(group, camera[s.path.name]) for group, s in zip(groups, samples, strict=True)}
     assert len(pairs) == len(set(groups)) < 30
+
+
+def test_a_cameras_images_stay_together(scenes, tmp_path):
+    copy = shutil.copytree(scenes, tmp_path / "copy")
+    rows = "".join(f"scene_{number}.jpg,{number % 6}\n" for number in range(30))
+    save_text(copy / "cameras.csv", f"file,camera\n{rows}")
+    split = split_dataset(load_dataset([copy]), SplitSettings())
+    cameras = [{one.camera for one in getattr(split, part).samples} for part in PARTS]
+    assert all(cameras) and sum(map(len, cameras)) == 6
+    save_text(copy / "cameras.csv", "file,camera\nscene_0.jpg,0\n")
+    with pytest.raises(DataError, match="no camera for images/scene_1"):
+        load_dataset([copy])

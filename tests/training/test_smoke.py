@@ -39,7 +39,8 @@ def test_evaluate_counts_the_frames_that_detect_reports(smoke_runs, clips, tmp_p
         for file in sorted(tmp_path.glob("*/*.mp4"))
     )
     rates = [sum(own) / len(own) for own in (first, second, smoky[:15], smoky[15:])]
-    assert result["false_alarm_rate"] == pytest.approx(sum(rates[:3]) / 3) and rates[2] > 0
+    assert result["false_alarm_rate"] == pytest.approx((sum(rates[:2]) + 0.6 * rates[2]) / 2.6)
+    assert rates[2] > 0  # its 15 frames count for 0.6 of a clip
     assert result["recognition"] == pytest.approx(rates[3])
 
     save_text(tmp_path / "manifest.csv", "file,smoke_box\nsmoke/scene_0.mp4,900 0 999 9\n")

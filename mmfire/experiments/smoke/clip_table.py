@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mmfire.evaluation.clips import Outcome, averages
+from mmfire.evaluation.clips import FRAMES_OF, Outcome, averages, clip_weights
 from mmfire.experiments.layout import Grid, Page, general_notes, percent, percent_range, row_title
 from mmfire.experiments.lookup import Found, find_records
 from mmfire.experiments.statistics import RESAMPLES, interval
@@ -73,7 +73,7 @@ def _row(row: Row, found: Found) -> dict[str, Any]:
 def _over_seeds(runs: list[Outcome]) -> Outcome:
     delays = [run["seconds_to_detection"] for run in runs]
     return {
-        **{key: runs[0][key] for key in ("name", "scene", "setting", "slow")},
+        **{key: runs[0][key] for key in ("name", "scene", "setting", "slow", *FRAMES_OF.values())},
         **averages(runs),
         "seconds_to_detection": None if None in delays else float(np.mean(delays)),
     }
@@ -86,6 +86,7 @@ def _interval(clips: list[Outcome], key: str) -> list[float] | None:
     scenes, scene_of = np.unique([clip["scene"] for clip in known], return_inverse=True)
     shares = np.full(len(scenes), 1 / len(scenes))
     repeats = np.random.default_rng(0).multinomial(len(scenes), shares, RESAMPLES)[:, scene_of]
+    repeats = repeats * clip_weights(known, key)
     return interval(repeats @ [clip[key] for clip in known] / repeats.sum(axis=1))
 
 

@@ -1,0 +1,76 @@
+"""Has a smoke model learnt flames, or a banner that only smoke clips carry?
+
+    python benchmarks/smoke_shortcuts.py CLIPS BANNER_CLIP X1 Y1 X2 Y2
+
+Each clip is scored by a model that has not seen its scene: as it is; with the banner, cut from
+BANNER_CLIP at that box, pasted on the clips without smoke and painted out of those that have it;
+and with every place that ever shows a flame painted out.
+"""
+
+import sys
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+from records import CONFIGS, fill_record
+
+from mmfire import Detector
+from mmfire.data.clips import Clip
+from mmfire.data.video import read_video
+from mmfire.evaluation.clips import averages, score_clip
+from mmfire.experiments.smoke.folds import scene_folds
+from mmfire.smoke.footage import flame_pixels
+from mmfire.training.config import load_config
+from mmfire.training.smoke import SmokeTrainer, clips_of
+
+
+@dataclass(frozen=True, eq=False)
+class Painted(Clip):
+    where: np.ndarray = None
+    paint: np.ndarray = None
+
+    def frames(self):
+        return (replace(one, pixels=partial(self.pixels, one)) for one in super().frames())
+
+    def pixels(self, frame, size):
+        where = cv2.resize(self.where.view(np.uint8), size, interpolation=cv2.INTER_NEAREST)
+        paint = cv2.resize(self.paint, size, interpolation=cv2.INTER_AREA)
+        return cv2.copyTo(paint, where, frame.pixels(size).copy())
+
+
+def flames_of(clip):
+    ever = np.any([flame_pixels(frame.pixels((320, 240))) for frame in clip.frames()], axis=0)
+    return cv2.dilate(ever.view(np.uint8), np.ones((7, 7), np.uint8)) > 0
+
+
+def check(data, banner_clip, box, name):
+    cfg = load_config(
+        CONFIGS / "smoke" / f"{name}.py", {"data.paths": [data], "data.pace": "video"}
+    )
+    first = next(read_video(Path(banner_clip)))
+    picture, grey = first.pixels(first.size), np.full((8, 8, 3), 90, np.uint8)
+    banner = np.zeros(picture.shape[:2], bool)
+    banner[box[1] : box[3], box[0] : box[2]] = True
+
+    trainer = SmokeTrainer(cfg, clips_of(cfg.data))
+    outcomes = {"as they are": [], "banner moved": [], "flames painted out": []}
+    for split, train, test in scene_folds(trainer.clips, cfg.data):
+        score = partial(score_clip, Detector(trainer.fit(train, split)))
+        for clip in test:
+            plain, painted = score(clip), partial(Painted, **vars(clip))
+            if clip.onset is None:
+                others = score(painted(where=banner, paint=picture)), plain
+            else:
+                others = [
+                    score(painted(where=own, paint=grey)) for own in (banner, flames_of(clip))
+                ]
+            for own, outcome in zip(outcomes.values(), (plain, *others), strict=True):
+                own.append(outcome)
+    return {name: averages(own) for name, own in outcomes.items()}
+
+
+if __name__ == "__main__":
+    measure = partial(check, *sys.argv[1:3], [int(value) for value in sys.argv[3:7]])
+    fill_record("smoke_shortcuts", measure, (), ("gmfoa_svm_plus", "gmfoa_svm"))
