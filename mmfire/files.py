@@ -9,8 +9,11 @@ from typing import Any, BinaryIO
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """Yield a stream whose content replaces `path` only if the block ends without an error."""
+def atomic_write(path: Path, keep_part: bool = False) -> Iterator[BinaryIO]:
+    """Yield a stream whose content replaces `path` only if the block ends without an error.
+
+    With `keep_part`, what was written before an error is left as NAME.partial beside it.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
@@ -20,6 +23,8 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             os.fsync(stream.fileno())
         partial.replace(path)
     finally:
+        if keep_part and partial.exists() and partial.stat().st_size:
+            partial.replace(path.with_name(f"{path.name}.partial"))
         partial.unlink(missing_ok=True)
 
 

@@ -35,7 +35,9 @@ def add_commands(commands: Commands) -> None:
     )
     parser.add_argument("--save", type=path, metavar="DIR", help="save copies with the boxes drawn")
     parser.add_argument(
-        "--fps", type=float, help="the rate of a folder of frames; 0.0167 is one a minute"
+        "--fps",
+        type=float,
+        help="the true rate of frames or of a time-lapse; 0.0167 is one a minute",
     )
     parser.set_defaults(command=_detect)
 
@@ -49,7 +51,7 @@ def _detect(args: argparse.Namespace) -> int:
     files, places = _plan(args.source, args.save)
     results = load_detector(args).scan(files, fps=args.fps, keep_pixels=bool(places))
     commentary = _Commentary(quiet=args.json == STANDARD_OUTPUT)
-    with atomic_write(args.json) if to_file else nullcontext() as output:
+    with atomic_write(args.json, keep_part=True) if to_file else nullcontext() as output:
         for result in save_annotated(results, places) if places else results:
             if output:
                 output.write(f"{json.dumps(result.to_json())}\n".encode())

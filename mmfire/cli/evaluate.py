@@ -46,7 +46,12 @@ def _on_clips(detector: "Detector", args: argparse.Namespace) -> dict[str, Any]:
 
     if args.plot:
         raise DataError("--plot needs images with true boxes; clips are scored by frame")
-    return clip_report(detector, load_clips(args.path, args.negatives), args.show_dir)
+    result = clip_report(detector, load_clips(args.path, args.negatives), args.show_dir)
+    if result["false_alarm_rate"] is None and all(
+        clip["not_seen"] >= clip["smoke_frames"] for clip in result["clips"]
+    ):
+        raise DataError("no frame of these clips could be judged; `mmfire detect` says why")
+    return result
 
 
 def _on_images(detector: "Detector", args: argparse.Namespace) -> dict[str, Any]:

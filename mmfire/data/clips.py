@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mmfire.data.folders import is_image, is_video, list_files
-from mmfire.data.frames import Frame
+from mmfire.data.frames import SLOW_GAP, UNTIMED_FPS, Frame
 from mmfire.data.manifest import Entry, read_entries
 from mmfire.data.recordings import Unread, group_recordings, read_recording
 from mmfire.data.synthetic import is_synthetic
@@ -18,6 +18,7 @@ from mmfire.errors import DataError
 
 logger = logging.getLogger(__name__)
 
+_A_CLIPS_WORTH = 25  # frames
 _LABELS = {"smoke": True, "nonsmoke": False, "nosmoke": False}
 
 
@@ -29,14 +30,14 @@ class Clip:
     onset: int | None = None  # the first frame with smoke; None if there is never any
     box: np.ndarray | None = None  # round everywhere that the smoke goes
     boxes: dict[int, np.ndarray] = field(default_factory=dict)  # closer ones, by frame
-    fps: float | None = None  # a video is timed by its own timestamps
+    fps: float | None = None  # a video has its own timestamps, unless it is a time-lapse
     setting: str | None = None  # such as forest or town
     synthetic: bool = False
 
     @property
     def is_slow(self) -> bool:
         """Stills taken seconds or minutes apart, as on many towers."""
-        return self.fps is not None and self.fps < 1
+        return self.fps is not None and 1 / self.fps > SLOW_GAP
 
     def has_smoke(self, frame: int) -> bool:
         return self.onset is not None and frame >= self.onset
@@ -45,9 +46,12 @@ class Clip:
         return self.boxes.get(frame, self.box)
 
     def frames(self) -> Iterator[Frame]:
-        for frame in read_recording(self.files, self.fps):
+        fps = self.fps if self.is_slow or not is_video(self.files[0]) else None
+        for frame in read_recording(self.files, fps):
             if isinstance(frame, Unread):
                 raise DataError(str(frame.error))
+            if self.box is not None and (self.box[:2] >= frame.size).any():
+                raise DataError(f"{self.name}: its smoke_box lies outside its frames")
             yield frame
         if frame.number < (self.onset or 0):
             raise DataError(f"{self.name} ends before its smoke starts, at frame {self.onset}")
@@ -70,10 +74,23 @@ def holds_clips(folder: Path) -> bool:
 
 
 def load_clips(paths: Iterable[str | Path], negatives: Iterable[str | Path] = ()) -> list[Clip]:
-    clips = [clip for path in paths for clip in _read_set(Path(path))]
+    sets = [(Path(path), _read_set(Path(path))) for path in paths]
     for folder in map(Path, negatives):
-        clips += _find(folder, folder.parent, smoke=False) or _fail(folder)
-    return list({clip.files[0].resolve(): clip for clip in clips}.values())
+        sets.append((folder, _find(folder, folder, smoke=False) or _fail(folder)))
+    clips: dict[Path, Clip] = {}
+    for number, (path, own) in enumerate(sets, 1):
+        prefix = f"{number}_{path.absolute().name}/" if sets[1:] else ""
+        for clip in own:
+            clips.setdefault(clip.files[0].resolve(), replace(clip, name=prefix + clip.name))
+    if untimed := [c.name for c in clips.values() if not (c.fps or is_video(c.files[0]))]:
+        notice = "%d frame folders, such as %s, have no fps in a manifest; taken as %d a second"
+        logger.warning(notice, len(untimed), untimed[0], UNTIMED_FPS)
+    return list(clips.values())
+
+
+def clip_weight(frames: int) -> float:
+    """In a mean, clips count alike, but the few frames before an early onset are not a clip."""
+    return min(1.0, frames / _A_CLIPS_WORTH)
 
 
 def _read_set(path: Path) -> list[Clip]:
@@ -114,8 +131,9 @@ def _find(folder: Path, root: Path, smoke: bool) -> list[Clip]:
             logger.warning("%s: %d loose images are not a clip; left out", folder, len(files))
             continue
         name = path.relative_to(root).as_posix()
-        # The same name under smoke/ and nonsmoke/ is most likely the same camera.
-        scene = path.relative_to(folder).as_posix().casefold()
+        # One subfolder, or one name under smoke/ and nonsmoke/, is most likely one camera.
+        top = folder / path.relative_to(folder).parts[0]
+        scene = (top.name if top.is_dir() else top.stem).casefold()
         onset = 0 if smoke else None
         clips.append(Clip(name, files, scene, onset, boxes=_frame_boxes(files) if smoke else {}))
     return clips

@@ -9,7 +9,8 @@ from mmfire.errors import MmfireError
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 VIDEO_SUFFIXES = {".mp4", ".mov", ".avi", ".mkv", ".m4v", ".webm", ".mpg", ".mpeg", ".wmv", ".mts"}
-VIDEO_SUFFIXES |= {".ts", ".m2ts", ".flv", ".3gp", ".asf", ".ogv", ".h264", ".h265", ".dav"}
+VIDEO_SUFFIXES |= {".ts", ".m2ts", ".flv", ".3gp", ".asf", ".ogv", ".vob", ".dav", ".mjpeg"}
+VIDEO_SUFFIXES |= {".264", ".265", ".h264", ".h265", ".hevc"}
 # Photos that cannot be decoded are still listed, so that they are reported and not passed over.
 _OTHER_PHOTO_SUFFIXES = {".heic", ".heif", ".avif", ".dng", ".gif", ".jp2", ".cr2", ".nef", ".arw"}
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}

@@ -8,6 +8,7 @@ import numpy as np
 
 Size = tuple[int, int]  # width and height
 UNTIMED_FPS = 25  # assumed where frames have no times
+SLOW_GAP = 1.5  # seconds; frames further apart are a sequence of stills, not video
 
 
 @dataclass(frozen=True)

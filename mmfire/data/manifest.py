@@ -45,7 +45,7 @@ class Entry:
         if not (text := self.text(column)):
             return None
         box = np.array(_numbers(re.split(r"[\s,;]+", text.strip("[]()"))))
-        if box.shape != (4,) or (box[2:] <= box[:2]).any():
+        if box.shape != (4,) or (box[2:] <= box[:2]).any() or box.max() <= 1:
             raise self.error(column, "x1 y1 x2 y2 in pixels")
         return box
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ def group_recordings(files: Iterable[Path]) -> list[list[Path]]:
 
 
 def read_recording(files: Sequence[Path], fps: float | None = None) -> Iterator[Frame | Unread]:
-    """Image files have times only if their `fps` is given."""
+    """`fps` gives image files their times, and replaces those of a video, such as a time-lapse."""
 
     def read(number: int) -> Frame | Unread:
         try:
@@ -39,17 +40,17 @@ def read_recording(files: Sequence[Path], fps: float | None = None) -> Iterator[
             return Unread(str(files[number]), number, error)
 
     if is_video(files[0]):
-        return _video_frames(files[0])
+        return _video_frames(files[0], fps)
     return parallel_map(read, range(len(files)), threads=1)
 
 
-def _video_frames(path: Path) -> Iterator[Frame | Unread]:
+def _video_frames(path: Path, fps: float | None) -> Iterator[Frame | Unread]:
     from mmfire.data.video import read_video
 
     count = 0
     try:
         for frame in read_video(path):
             count += 1
-            yield frame
+            yield replace(frame, time=frame.number / fps) if fps else frame
     except UnreadableImageError as error:
         yield Unread(str(path), count, error)

@@ -18,14 +18,16 @@ from mmfire.errors import UnreadableImageError
 from mmfire.files import atomic_write
 
 # FFmpeg goes by content, and would follow a playlist named clip.avi to other files and hosts.
-_CONTAINERS = "mov,matroska,avi,mpeg,mpegts,mpegvideo,asf,flv,ogg,h264,hevc,m4v,dhav"
+_CONTAINERS = "mov,matroska,avi,mpeg,mpegts,mpegvideo,asf,flv,ogg,h264,hevc,m4v,dhav,mjpeg"
 _TICK = Fraction(1, 90_000)
+_UNTIMED_TICKS = round(1 / (UNTIMED_FPS * _TICK))
 
 
 def read_video(path: Path) -> Iterator[Frame]:
     """Every frame that decodes. If any was damaged or is missing, an error follows the last."""
     try:
-        with av.open(f"file:{path}", options={"format_whitelist": _CONTAINERS}) as container:
+        options = {"format_whitelist": _CONTAINERS}
+        with av.open(f"file:{path}", options=options, metadata_errors="replace") as container:
             yield from _frames(container, path)
     except av.FFmpegError as error:
         cause = error.strerror if isinstance(error, OSError) else "not a video, or a damaged one"
@@ -40,30 +42,36 @@ def _frames(container: InputContainer, path: Path) -> Iterator[Frame]:
     stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
     clock, reformatter = _Clock(container, stream), VideoReformatter()
     count, damaged_at = 0, None
-    for frame in _decoded(container, stream):
+    for frame in _decoded(container, stream, clock):
         if damaged_at is None and (frame is None or frame.is_corrupt):
             damaged_at = count
         if frame is not None:
             turns = round(frame.rotation / 90) % 4
             size = (frame.height, frame.width) if turns % 2 else (frame.width, frame.height)
             pixels = partial(_upright_rgb, reformatter, frame, turns)
+            if not count:
+                pixels((16, 16))  # colours that cannot be converted fail here, not in the caller
             yield Frame(str(path), size, pixels, count, clock.read(frame))
             count += 1
     if not count:
         raise UnreadableImageError(f"{path}: none of its frames can be decoded")
-    if missing := clock.seconds_missing():
+    if missing := clock.seconds_missing(count):
         raise UnreadableImageError(f"{path}: cut off; the last {missing:.1f} s are missing")
     if damaged_at is not None:
         raise UnreadableImageError(f"{path}: damaged, first at about frame {damaged_at}")
 
 
-def _decoded(container: InputContainer, stream: VideoStream) -> Iterator[av.VideoFrame | None]:
+def _decoded(
+    container: InputContainer, stream: VideoStream, clock: "_Clock"
+) -> Iterator[av.VideoFrame | None]:
     """None stands for a packet that does not decode."""
-    for packet in container.demux(stream):
-        try:
-            yield from stream.decode(packet)
-        except av.InvalidDataError:
-            yield None
+    for packet in container.demux():
+        clock.note(packet)
+        if packet.stream.index == stream.index:
+            try:
+                yield from stream.decode(packet)
+            except av.FFmpegError:
+                yield None
 
 
 def _upright_rgb(
@@ -80,14 +88,12 @@ class _Clock:
     def __init__(self, container: InputContainer, stream: VideoStream) -> None:
         self.is_avi = container.format.name == "avi"
         self.tick = float(stream.time_base or 0)
-        # For an AVI that is cut off, FFmpeg shortens `duration`; `frames` is the header's own.
-        ticks = stream.frames if self.is_avi else stream.duration
-        self.length = (ticks or 0) * self.tick
-        if tag := stream.metadata.get("DURATION"):  # Matroska's only length of a single track
-            hours, minutes, seconds = map(float, tag.split(":"))
-            self.length = (
-                3600 * hours + 60 * minutes + seconds - (stream.start_time or 0) * self.tick
-            )
+        self.promised_end = ((container.start_time or 0) + (container.duration or 0)) / av.time_base
+        if container.format.name.startswith(("matroska", "flv", "asf")):  # theirs count from 0
+            self.promised_end = (container.duration or 0) / av.time_base
+        elif self.is_avi:  # FFmpeg shortens the duration of one that is cut off
+            self.promised_end = stream.frames * self.tick if stream.frames < 2**30 else 0
+        self.reached = 0.0
         self.first: int | None = None
         self.end: int | None = None
 
@@ -101,11 +107,21 @@ class _Clock:
         self.end = stamp + (frame.duration or 0)
         return (stamp - self.first) * self.tick
 
-    def seconds_missing(self) -> float:
+    def note(self, packet: av.Packet) -> None:
+        """Of any stream: sound may go on after the picture."""
+        stamp = packet.dts if packet.pts is None else packet.pts
+        if stamp is not None and packet.time_base:
+            end = (stamp + (packet.duration or 0)) * float(packet.time_base)
+            self.reached = max(self.reached, end)
+
+    def seconds_missing(self, frames: int) -> float:
         if self.first is None or self.end is None:
             return 0
-        missing = self.length - (self.end - self.first) * self.tick
-        return missing if missing > 1 else 0
+        missing, gap = (
+            self.promised_end - self.reached,
+            (self.end - self.first) * self.tick / frames,
+        )
+        return missing if missing > max(1, 2 * gap) else 0
 
 
 @contextmanager
@@ -114,19 +130,19 @@ def write_video(path: Path) -> Iterator[Callable[[np.ndarray, float | None], Non
     with atomic_write(path) as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", options={"preset": "veryfast", "crf": "21"})
         stream.time_base = stream.codec_context.time_base = _TICK
-        last = None
+        last, offset = None, 0
 
         def write(rgb: np.ndarray, time: float | None) -> None:
-            nonlocal last
+            nonlocal last, offset
             height, width = rgb.shape[:2]
             rgb = np.pad(rgb, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
             if last is None:
                 stream.height, stream.width = rgb.shape[:2]
-                last = 0
-            elif time is None or time / _TICK <= last:
-                last += round(1 / (UNTIMED_FPS * _TICK))
-            else:
-                last = max(last + 1, round(time / _TICK))
+                last = -_UNTIMED_TICKS
+            stamp = last + _UNTIMED_TICKS if time is None else round(time / _TICK) + offset
+            if stamp < last - 1 / _TICK:  # the source's clock started again
+                offset, stamp = offset + last - stamp, last
+            last = max(stamp, last + 1)
             frame = av.VideoFrame.from_ndarray(rgb, "rgb24")
             frame.pts, frame.time_base = last, _TICK
             container.mux(stream.encode(frame))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mmfire.boxes import intersections
-from mmfire.data.clips import Clip
+from mmfire.data.clips import Clip, clip_weight
 from mmfire.data.folders import is_video
 from mmfire.errors import DataError
 from mmfire.inference.detector import Detector
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 Outcome = dict[str, Any]
 FRAMES_OF = {"recognition": "smoke_frames", "false_alarm_rate": "clear_frames"}
-_A_CLIPS_WORTH = 25  # frames
+WEIGHTING = "In a mean, a clip with under 25 frames of a kind counts in proportion."
 _COUNTS = ("warming_up", "not_seen", "smoke_frames", "recognised", "clear_frames", "false_alerts")
 
 
@@ -71,8 +71,7 @@ def averages(outcomes: Sequence[Outcome]) -> dict[str, float | None]:
 
 
 def clip_weights(outcomes: Sequence[Outcome], rate: str) -> np.ndarray:
-    """Clips count alike, but the few frames before an early onset are not a clip's worth."""
-    return np.minimum([one[FRAMES_OF[rate]] / _A_CLIPS_WORTH for one in outcomes], 1)
+    return np.array([clip_weight(one[FRAMES_OF[rate]]) for one in outcomes])
 
 
 def clip_report(
@@ -115,6 +114,8 @@ def describe_clip_report(result: dict[str, Any]) -> str:
     lines.append(f"  {rates(result)}   MEAN{' of the videos' * bool(result['slow'])}")
     if result["slow"]:
         lines.append(f"  {rates(result['slow'])}   MEAN of the slow sequences")
+    if any(0 < clip_weight(one[key]) < 1 for one in result["clips"] for key in FRAMES_OF.values()):
+        lines.append(f"  {WEIGHTING}")
     if seen := result["clips_seen_in_training"]:
         lines.append(f"  The model was trained on {seen} of these clips, which flatters it.")
     if result["synthetic_data"]:

@@ -28,7 +28,15 @@ _EVERY_TRAINING = (
     "training/loop.py",
 )
 _EVERY_SCORING = ("boxes.py", "evaluation/matching.py", "inference/network.py")
-_AROUND_SMOKE = ("data/frames.py", "data/video.py", "evaluation/clips.py", "training/smoke.py")
+_AROUND_SMOKE = (
+    "data/frames.py",
+    "data/recordings.py",
+    "data/video.py",
+    "evaluation/clips.py",
+    "experiments/smoke/folds.py",
+    "inference/stream.py",
+    "training/smoke.py",
+)
 
 
 def training_code(cfg: Config) -> dict[str, str]:

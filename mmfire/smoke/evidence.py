@@ -30,7 +30,7 @@ def smoke_boxes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Boxes, in fractions of the frame, and scores. Evidence at `level` scores 0.5."""
     scores = 1 / (1 + np.exp(2 * (level - evidence.astype(float))))
-    smoky = scores >= threshold
+    smoky = (scores >= threshold) & (evidence > _STILL + 0.05)
     if not smoky.any():
         return np.zeros((0, 4)), np.zeros(0)
     # Each block's evidence is that of a square of blocks, so the whole square is boxed.

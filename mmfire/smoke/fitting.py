@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.base import clone
 
+from mmfire.data.clips import clip_weight
 from mmfire.errors import TrainingError
 from mmfire.smoke.classifier import KernelSumSVC
 from mmfire.smoke.evidence import Evidence
@@ -21,7 +22,6 @@ from mmfire.smoke.scorer import Scorer, in_units, scorer_arrays
 from mmfire.smoke.settings import Settings
 from mmfire.smoke.tuning import tune
 
-_A_CLIPS_WORTH = 25  # looks; a clip with fewer of a class counts for less
 _LEVELS = np.linspace(-0.8, 2.5, 166)  # above the evidence of a still view, which is -1
 
 
@@ -108,7 +108,7 @@ def _best_level(
     def alarms(smoke: bool, softness: float) -> np.ndarray:
         clips = [np.array(clip[smoke])[:, None] for clip in peaks if smoke in clip]
         rates = [expit((own - _LEVELS) / softness).mean(axis=0) for own in clips]
-        return np.average(rates, axis=0, weights=[min(len(own), _A_CLIPS_WORTH) for own in clips])
+        return np.average(rates, axis=0, weights=[clip_weight(len(own)) for own in clips])
 
     if not all(any(smoke in clip for clip in peaks) for smoke in (True, False)):
         raise TrainingError("the parts with smoke, or those without, are too short to validate on")

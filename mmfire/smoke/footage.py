@@ -41,7 +41,7 @@ class Footage:
 def read_footage(
     clip: Clip, settings: Mapping[str, Settings], looks: int, disturb: bool = False
 ) -> list[Footage]:
-    """For each pace that the clip has, about `looks` looks, drawn evenly from all of it.
+    """For each pace that the clip has, about `looks` looks of each class, drawn evenly.
 
     With `disturb`, also a few from its start with the camera shaking, and with exposure jumps.
     """
@@ -57,21 +57,25 @@ def _bursts(
     clip: Clip, frames: Iterable[Frame], settings: Mapping[str, Settings], looks: int
 ) -> dict[str, list[list[KeptLook]]]:
     observer, rng = Observer(settings), np.random.default_rng(0)
-    reservoirs: dict[str, _Reservoir] = {}
-    blind, count = None, 0
+    reservoirs: dict[tuple[str, bool], _Reservoir] = {}  # so that brief smoke is not passed over
+    count, only_warmed_up = 0, True
     for frame in frames:
         sight, count = observer(frame), count + 1
-        if isinstance(sight, Blind):
-            blind = sight
-        elif isinstance(sight, Look):
-            reservoir = reservoirs.setdefault(sight.pace, _Reservoir(sight.settings, looks, rng))
-            if (burst := reservoir.place_for(sight)) is not None:
+        only_warmed_up &= (
+            sight.warming_up if isinstance(sight, Look) else not isinstance(sight, Blind)
+        )
+        if isinstance(sight, Look):
+            smoke = clip.has_smoke(frame.number)
+            own = reservoirs.setdefault((sight.pace, smoke), _Reservoir(sight.settings, looks, rng))
+            if (burst := own.place_for(sight)) is not None:
                 labels = _labels(clip, frame, sight)[sight.blocks]
-                smoke = clip.has_smoke(frame.number)
                 burst.append(KeptLook(sight.blocks, sight.features(), labels, smoke))
-    if not reservoirs and not blind:
+    if only_warmed_up:
         raise DataError(f"{clip.name} is too short: its {count} frames all go on warming up")
-    return {pace: reservoir.bursts for pace, reservoir in reservoirs.items()}
+    bursts: dict[str, list[list[KeptLook]]] = {}
+    for (pace, _), own in reservoirs.items():
+        bursts.setdefault(pace, []).extend(own.bursts)
+    return bursts
 
 
 class _Reservoir:

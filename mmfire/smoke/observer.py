@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import cv2
 import numpy as np
 
-from mmfire.data.frames import UNTIMED_FPS, Frame, Size
+from mmfire.data.frames import SLOW_GAP, UNTIMED_FPS, Frame, Size
 from mmfire.smoke.cues import Cues
 from mmfire.smoke.features import Features
 from mmfire.smoke.hog import hog
@@ -21,7 +21,8 @@ from mmfire.smoke.visibility import blindness
 from mmfire.smoke.vlbp import vlbp
 
 _FIRST_JUDGED, _WARM_UP = 6, 10  # looks
-_MOST_FRAMES_A_LOOK = 5  # while warming up, which so ends within 50 frames at any rate
+# Frames from one look to the next: warm-up ends within 50, and a stuck clock hides nothing.
+_MOST_FRAMES_WARMING, _MOST_FRAMES = 5, 25
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ Sight = Look | Blind | Literal["warming_up", "skipped"]
 
 
 class Observer:
-    """Begins anew when the frames change their size or pace, and after it could not see."""
+    """Begins anew when the frames change their size or pace, after a break, and after blindness."""
 
     def __init__(self, settings: Mapping[str, Settings]) -> None:
         self.settings = settings
@@ -76,11 +77,17 @@ class Observer:
         self.time = (last or 0) + 1 / UNTIMED_FPS if frame.time is None else frame.time
         if last is None:
             return "warming_up"  # its pace is not known yet
-        self.gaps.append(abs(self.time - last))
-        pace = "slow" if statistics.median(self.gaps) > 1 else "video"
+        gap = abs(self.time - last)
+        self.gaps.append(gap)
+        usual = statistics.median(self.gaps)
+        if gap > max(5, 10 * usual):
+            self.watch = None
+        # A camera near the limit must not flip between the two with every late frame.
+        leeway = {"video": 1.5, "slow": 1 / 1.5}[self.watch.pace] if self.watch else 1
+        pace = "slow" if usual > leeway * SLOW_GAP else "video"
         if pace not in self.settings:
             apart = "more" if pace == "slow" else "less"
-            return Blind(f"the model was not trained on frames {apart} than a second apart")
+            return Blind(f"the model was not trained on frames {apart} than {SLOW_GAP} s apart")
         if self.watch is None or (self.watch.pace, self.watch.size) != (pace, frame.size):
             self.watch = _Watch(pace, self.settings[pace], frame.size)
         sight = self.watch.see(frame, self.time)
@@ -102,7 +109,9 @@ class _Watch:
 
     def see(self, frame: Frame, time: float) -> Sight:
         self.frames_waited += 1
-        hurried = self.looks < _WARM_UP and self.frames_waited >= _MOST_FRAMES_A_LOOK
+        hurried = self.frames_waited >= (
+            _MOST_FRAMES_WARMING if self.looks < _WARM_UP else _MOST_FRAMES
+        )
         if abs(time - self.looked_at) < 0.98 * self.settings.step and not hurried:
             return "skipped"
         self.looks, self.frames_waited, self.looked_at = self.looks + 1, 0, time

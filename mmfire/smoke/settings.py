@@ -12,7 +12,7 @@ from mmfire.smoke.kernels import KINDS
 from mmfire.smoke.motion import METHODS
 
 FEATURES = ("vlbp", "hog", "cues")
-PACES = ("video", "slow")  # slow: frames more than a second apart
+PACES = ("video", "slow")  # slow: stills taken seconds or minutes apart
 _FEWEST_BLOCKS = 4  # along a side
 
 

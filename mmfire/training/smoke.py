@@ -50,6 +50,8 @@ def train_smoke(cfg: Config) -> dict[str, Any]:
     if cfg.resume and (record := folder.finished_record(identity)):
         return record
 
+    for clip in test:
+        trainer.read(clip)  # a bad one should stop the run before it has cost anything
     model = trainer.fit(train, split)
     folder.set_earlier_run_aside()
     write_text(folder.config, Config(cfg.to_dict()).pretty_text)
@@ -76,6 +78,13 @@ def clips_of(data: Mapping[str, Any]) -> list[Clip]:
     return [clip for clip in clips if pace is None or clip.is_slow == (pace == "slow")]
 
 
+def unseen_clips(clips: Sequence[Clip], card: ModelCard) -> list[Clip]:
+    """Those of scenes that the model was not trained on, even if scenes have been renamed."""
+    scenes, files = (set(card.training[f"{name}_digests"]) for name in ("scene", "clip"))
+    seen = {c.scene for c in clips if digest(c.scene) in scenes or c.file_digest() in files}
+    return [clip for clip in clips if clip.scene not in seen]
+
+
 def scene_split(settings: Mapping[str, Any]) -> SceneSplit:
     try:
         return SceneSplit(**settings)
@@ -99,7 +108,7 @@ class SmokeTrainer:
     def fit(self, clips: Sequence[Clip], split: SceneSplit) -> ModelFile:
         """A classifier for each pace that there is enough footage of."""
         started, seed = time.monotonic(), self.cfg.randomness.seed
-        footage = [one for clip in clips for one in self._read(clip)]
+        footage = [one for clip in clips for one in self.read(clip)]
         arrays: dict[str, np.ndarray] = {}
         notes, problems = {}, {}
         for pace in dict.fromkeys(one.pace for one in footage):
@@ -120,7 +129,7 @@ class SmokeTrainer:
             "data": source_names(self.cfg.data.paths)[0],
             "synthetic": any(clip.synthetic for clip in clips),
             "clips": len(clips),
-            "scenes": len({clip.scene for clip in clips}),
+            "scene_digests": sorted({digest(clip.scene) for clip in clips}),
             "split_settings": asdict(split),
             "clip_digests": [clip.file_digest() for clip in clips],
             "recipe": asdict(self.recipe),
@@ -132,7 +141,7 @@ class SmokeTrainer:
         card = ModelCard(self.config, ["smoke"], self.settings["video"].frame_size, training=note)
         return ModelFile(card, {name: torch.tensor(array) for name, array in arrays.items()})
 
-    def _read(self, clip: Clip) -> list[Footage]:
+    def read(self, clip: Clip) -> list[Footage]:
         if clip not in self._footage:
             logger.info("Reading %s", clip.name)
             looks = min(_LOOKS_A_CLIP, _LOOKS_IN_ALL // len(self.clips))

@@ -15,7 +15,7 @@ from mmfire.inference.detector import Detector
 from mmfire.model_file import ModelFile, is_smoke_model
 from mmfire.training.config import set_class_count
 from mmfire.training.data_settings import flame_paths, load_split
-from mmfire.training.smoke import clips_of, scene_split
+from mmfire.training.smoke import clips_of, unseen_clips
 from mmfire.training.work_dir import WorkDir
 
 logger = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ def test(
     """The split is the one that the model was trained with, changed only by `split_options`.
 
     Taking it from the config would let another seed put training images into the test part.
+    A smoke model is tested on every scene that it was not trained on.
     """
     model = ModelFile.load(checkpoint)
     if is_smoke_model(cfg.model) != model.card.needs_motion:
@@ -44,12 +45,12 @@ def test(
     if not data["paths"]:
         trained_on = _data_trained_on(checkpoint)
         data = {**trained_on, "negatives": data["negatives"] or trained_on.get("negatives", [])}
-    data["split"] = {**model.card.training.get("split_settings", {}), **split_options}
     if model.card.needs_motion:
-        clips = scene_split(data["split"]).apply(clips_of(data))[1]
+        clips = unseen_clips(clips_of(data), model.card)
         if not clips:
             raise DataError(_NO_TEST_PART)
         return clip_report(detector, clips, show_dir)
+    data["split"] = {**model.card.training.get("split_settings", {}), **split_options}
     split = load_split(data, refresh=True)
     logger.info(describe_split(split.summary()))
     if not len(split.test):

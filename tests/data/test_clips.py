@@ -45,7 +45,7 @@ def test_a_manifest_as_people_save_it(folder, text):
         None,
         ["9.jpg", "10.jpg"],
     )
-    assert (c.scene, c.onset, c.box) == ("c.avi", 0, None)
+    assert (c.scene, c.onset, c.box) == ("c", 0, None)
 
 
 @pytest.mark.parametrize(
@@ -76,6 +76,13 @@ def test_folds_test_every_clip_once_and_never_cut_a_scene(seed):
     for train, test in folds:
         assert not {clip.scene for clip in train} & {clip.scene for clip in test}
         assert any(clip.onset == 0 for clip in test)
+
+
+def test_clips_of_one_folder_or_name_are_one_scene(tmp_path):
+    for name in ("smoke/mast/1.mp4", "smoke/mast/2.mp4", "smoke/x.mp4", "nonsmoke/X.avi"):
+        save_text(tmp_path / name, "")
+    clips = load_clips([tmp_path], negatives=[tmp_path / "nonsmoke"])
+    assert [clip.scene for clip in clips] == ["x", "mast", "mast", "x"]
 
 
 def test_the_real_clips():

@@ -59,6 +59,33 @@ def test_a_cut_off_file_does_not_pass_for_a_whole_one(tmp_path, name, codec):
         list(read_video(whole))
 
 
+@pytest.mark.parametrize(
+    ("name", "codecs"),
+    [("a.wmv", ("wmv2", "wmav2")), ("a.mkv", ("libx264", "aac")), ("a.mp4", ("libx264", "aac"))],
+)
+def test_longer_sound_and_a_latin_1_title_do_no_harm(tmp_path, name, codecs):
+    with av.open(tmp_path / name, "w", metadata_encoding="latin-1") as container:
+        container.metadata["title"] = "Caméra"
+        video = container.add_stream(codecs[0], 10, width=96, height=64)
+        sound = container.add_stream(codecs[1], 22050, layout="mono", bit_rate=32000)
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 5 * 22050), "f"), "fltp", "mono")
+        silence.sample_rate, silence.pts = 22050, 0
+        for _ in range(10):
+            container.mux(video.encode(av.VideoFrame.from_ndarray(PICTURE, "rgb24")))
+        container.mux([*video.encode(), *sound.encode(silence), *sound.encode()])
+    assert len(list(read_video(tmp_path / name))) == 10
+
+
+def test_a_recording_may_start_between_key_frames(tmp_path):
+    with av.open(tmp_path / "a.ts", "w") as container:
+        stream = container.add_stream(
+            "libx264", 10, {"g": "30", "sc_threshold": "0"}, width=96, height=64
+        )
+        frames = [av.VideoFrame.from_ndarray(PICTURE, "rgb24") for _ in range(60)]
+        container.mux([packet for frame in [*frames, None] for packet in stream.encode(frame)][5:])
+    assert len(list(read_video(tmp_path / "a.ts"))) == 30
+
+
 def test_a_playlist_is_not_followed(tmp_path):
     encode(tmp_path / "other.ts", range(3), Fraction(1, 25))
     with pytest.raises(UnreadableImageError, match="not a video"):
@@ -67,10 +94,10 @@ def test_a_playlist_is_not_followed(tmp_path):
 
 def test_written_video_keeps_its_times_and_takes_odd_sizes(tmp_path):
     with write_video(tmp_path / "a.mp4") as add_frame:
-        for time in (0, 0.5, 60, None):
+        for time in (0, 0.5, 0.5, 0.52, 60, None, 0, 1):
             add_frame(PICTURE[:63, :95], time)
     assert [frame.time for frame in read_video(tmp_path / "a.mp4")] == pytest.approx(
-        [0, 0.5, 60, 60.04]
+        [0, 0.5, 0.5, 0.52, 60, 60.04, 60.04, 61.04], abs=1e-3
     )
 
 

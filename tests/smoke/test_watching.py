@@ -102,8 +102,31 @@ def test_what_cannot_be_seen_is_never_called_clear(plus, frame, reason):
     assert [one.status for one in results[15::10]] == ["warming_up", "ok"]
 
 
+def test_a_burnt_in_clock_is_no_view_and_black_bars_are_no_night(plus):
+    covered = cv2.putText(np.full_like(CLEAR[0], 120), "12:00:01", (4, 14), 0, 0.5, (255,) * 3)
+    assert "covered" in watch(plus, [covered] * 3)[-1].reason
+    barred = np.pad(CLEAR[0], ((0, 0), (200, 200), (0, 0)))
+    assert watch(plus, [barred] * 12)[-1].status == "ok"
+
+
+def test_odd_clocks(plus):
+    def results(times, frames):
+        return list(map(plus.stream(), frames, times))
+
+    jittery = np.cumsum(1.49 + 0.05 * np.sin(np.arange(50) ** 2)) - 0.1 * (np.arange(50) > 0)
+    assert all(one.status == "ok" for one in results(jittery, CLEAR)[10:])
+    assert results(np.r_[:30, 9000] / 10, SMOKY)[-1].status == "warming_up"
+    stuck = results(np.minimum(np.arange(50) / 10, 1.5), CLEAR[:20] + [CLEAR[0] // 12] * 30)
+    assert stuck[-1].status == "unsupported"
+
+
+def test_a_still_view_has_no_smoke_at_any_threshold(smoke_runs):
+    detector = Detector(smoke_runs["gmfoa_svm"] / "model.pth", threshold=0)
+    assert alarms(watch(detector, CLEAR[:1] * 14)) == 0
+
+
 def test_a_pace_that_was_not_learnt_is_refused(plus):
-    assert "more than a second apart" in watch(plus, SMOKY[:20], fps=1 / 60)[-1].reason
+    assert "more than 1.5 s apart" in watch(plus, SMOKY[:20], fps=1 / 60)[-1].reason
 
 
 def test_a_photo_or_a_short_clip_is_not_called_clear(plus, tmp_path):

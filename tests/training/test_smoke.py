@@ -1,10 +1,14 @@
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from mmfire import Detector
+from mmfire.data.clips import load_clips
 from mmfire.data.video import read_video
+from mmfire.smoke.footage import read_footage
+from mmfire.smoke.settings import Settings
 from tests.helpers import (
     QUICK_TUNING,
     SMOKE_CONFIGS,
@@ -27,6 +31,19 @@ def test_a_run_tests_on_other_scenes_and_the_test_tool_repeats_it(smoke_runs, ca
     assert record["test"]["clips_seen_in_training"] == 0
 
 
+def test_more_data_never_brings_a_training_scene_into_the_test(smoke_runs, clips, tmp_path, capsys):
+    shutil.copy(clips / "nonsmoke/scene_0.mp4", tmp_path / "new.mp4")
+    flags = [smoke_runs["gmfoa_svm"] / "model.pth", "--data", clips, "--negatives", tmp_path]
+    result = run_json(capsys, "test", PAPER, *flags, "--work-dir", tmp_path)
+    assert result["clips_seen_in_training"] == 0 and result["clips"][-1]["scene"] == "new"
+
+
+def test_brief_smoke_late_in_a_clip_is_kept_for_training(clips):
+    clip = replace(load_clips([clips / "smoke"])[0], onset=38)
+    (footage,) = read_footage(clip, {"video": Settings()}, looks=1)
+    assert [burst[0].has_smoke for burst in footage.bursts] == [False, True]
+
+
 def test_evaluate_counts_the_frames_that_detect_reports(smoke_runs, clips, tmp_path, capsys):
     model = smoke_runs["gmfoa_svm"] / "model.pth"
     for name in ("smoke/scene_0.mp4", "nonsmoke/scene_0.mp4", "nonsmoke/scene_1.mp4"):
@@ -43,7 +60,7 @@ def test_evaluate_counts_the_frames_that_detect_reports(smoke_runs, clips, tmp_p
     assert rates[2] > 0  # its 15 frames count for 0.6 of a clip
     assert result["recognition"] == pytest.approx(rates[3])
 
-    save_text(tmp_path / "manifest.csv", "file,smoke_box\nsmoke/scene_0.mp4,900 0 999 9\n")
+    save_text(tmp_path / "manifest.csv", "file,smoke_box\nsmoke/scene_0.mp4,0 142 2 144\n")
     assert run_json(capsys, "evaluate", tmp_path, "--model", model)["recognition"] == 0
 
 

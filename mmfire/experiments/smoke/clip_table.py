@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mmfire.evaluation.clips import FRAMES_OF, Outcome, averages, clip_weights
+from mmfire.evaluation.clips import FRAMES_OF, WEIGHTING, Outcome, averages, clip_weights
 from mmfire.experiments.layout import Grid, Page, general_notes, percent, percent_range, row_title
 from mmfire.experiments.lookup import Found, find_records
 from mmfire.experiments.statistics import RESAMPLES, interval
@@ -41,7 +41,8 @@ def lay_out(summary: dict[str, Any]) -> Page:
         f"{split['clips']} clips of {split['scenes']} scenes in {split['folds']} folds (split seed "
         f"{split['seed']}); each clip is scored by a model that was neither trained nor tuned on "
         "its scene. Figures are in % of frames after warm-up, averaged over clips. Intervals "
-        "resample scenes. A dash for a clip means that none of its frames could be judged."
+        "resample scenes. A dash for a clip means that none of its frames could be judged. "
+        + WEIGHTING
         for split in summary["splits"]
     ]
     return Page(summary["title"], grids, general_notes(summary, notes))
