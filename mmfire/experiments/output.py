@@ -16,12 +16,14 @@ from mmfire.experiments.table_config import Table
 from mmfire.files import write_json, write_text
 
 
-def write_table(table: Table, store: Store, test: Dataset | None = None) -> dict[str, Any]:
+def write_table(
+    table: Table, store: Store, test: Dataset | None = None, published: bool = False
+) -> dict[str, Any]:
     """From the user's runs in `store` or, if there are none, from the published ones.
 
     With `test`, the first fold's test images, it also draws the models' detections side by side.
     """
-    published = store.study(table.name) is None and Store(PUBLISHED).study(table.name) is not None
+    published |= store.study(table.name) is None and Store(PUBLISHED).study(table.name) is not None
     source = Store(PUBLISHED) if published else store
     study = source.study(table.name)
     folder = store.table_folder(table.name)
