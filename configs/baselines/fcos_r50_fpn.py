@@ -23,3 +23,7 @@ model = dict(
     ),
     test_cfg=dict(_base_.model.test_cfg.rcnn, nms_pre=1000),
 )
+# At the shared rate, its deep head does not learn box sizes within a short schedule.
+optim_wrapper = dict(
+    paramwise_cfg=dict(custom_keys={"neck": dict(lr_mult=0.25), "bbox_head": dict(lr_mult=0.25)})
+)
