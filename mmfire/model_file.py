@@ -5,13 +5,13 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
-
-import torch
-from torch import Tensor
+from typing import TYPE_CHECKING, Any
 
 from mmfire.errors import ModelError
 from mmfire.files import atomic_write
+
+if TYPE_CHECKING:  # tables need cards but no weights, and torch is slow to import
+    from torch import Tensor
 
 FORMAT = "mmfire-model"
 VERSION = 1
@@ -55,13 +55,15 @@ class ModelCard:
 @dataclass(frozen=True)
 class ModelFile:
     card: ModelCard
-    weights: dict[str, Tensor]
+    weights: dict[str, "Tensor"]
     progress: dict[str, Any] | None = None  # in a checkpoint, what is needed to go on training
 
     def with_card(self, **changes: Any) -> "ModelFile":
         return ModelFile(replace(self.card, **changes), self.weights)
 
     def save(self, path: Path) -> None:
+        import torch
+
         content = {
             "format": FORMAT,
             "version": VERSION,
@@ -91,6 +93,8 @@ class ModelFile:
 
 
 def _read(path: Path) -> Any:
+    import torch
+
     if not path.is_file():
         raise ModelError(f"{path} is not a file")
     if not zipfile.is_zipfile(path):
