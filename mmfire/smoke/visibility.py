@@ -24,11 +24,12 @@ def blindness(rgb: np.ndarray) -> str | None:
 
 def _without_bars(patches: np.ndarray) -> np.ndarray:
     """Black bars lie on two opposite sides, and leave at least a quarter of the frame."""
-    black = patches < 2
-    rows, columns = (
-        min(line.argmin(), line[::-1].argmin(), 3 * len(line) // 8)
-        for line in (black.all(axis=1), black.all(axis=0))
-    )
+    rows, columns = _bar_width(patches.max(axis=1)), _bar_width(patches.max(axis=0))
     if rows > columns:
         return patches[rows:-rows]
     return patches[:, columns:-columns] if columns else patches
+
+
+def _bar_width(brightest: np.ndarray) -> int:
+    black = brightest < 2
+    return min(int(black.argmin()), int(black[::-1].argmin()), 3 * len(black) // 8)
