@@ -56,9 +56,15 @@ def make_plan(
                 f'{row.name}: smoke models, and only they, go in a table of kind="clips"'
             )
     data = load_config(table.rows[0].config, options).data.to_dict()
-    fold_data, splits, folds = (_clip_folds if table.kind == "clips" else _image_folds)(table, data)
+    data.update(paths=as_paths(data["paths"]), negatives=as_paths(data["negatives"]))
+    if table.kind == "clips":
+        fold_data, splits, folds = _clip_folds(data)
+        sources = list(dict.fromkeys(data["paths"] + data["negatives"]))
+    else:
+        fold_data, splits, folds = _image_folds(table, data)
+        sources = list(map(str, load_data(fold_data[0]).sources))  # a data.yaml's is its folder
     study = Study(
-        *source_names(list(dict.fromkeys(fold_data[0]["paths"] + fold_data[0]["negatives"]))),
+        *source_names(sources),
         folds=folds,
         seeds=list(dict.fromkeys(seeds)),
         options={key: value for key, value in options.items() if key.split(".")[0] != "data"},
@@ -90,11 +96,10 @@ def estimate(plan: Plan) -> list[float]:
     return seconds
 
 
-def _clip_folds(table: Table, data: dict[str, Any]) -> _Folds:
+def _clip_folds(data: dict[str, Any]) -> _Folds:
     """A smoke model's folds are one run, which reads each clip once for all of them."""
     if not data["paths"]:
         raise DataError("give --data")
-    data.update(paths=as_paths(data["paths"]), negatives=as_paths(data["negatives"]))
     clips = clips_of(data)
     scenes = len({clip.scene for clip in clips})
     split = {**data["split"], "fold": None, "clips": len(clips), "scenes": scenes}
@@ -114,7 +119,6 @@ def _fold_data(table: Table, data: dict[str, Any]) -> list[dict[str, Any]]:
     data["paths"] = data["paths"] or flame_paths()
     if not data["paths"]:
         raise DataError(f"give --data, or put FLAME in {FLAME}")
-    data.update(paths=as_paths(data["paths"]), negatives=as_paths(data["negatives"]))
     load_data(data, refresh=True)
     folds = data["split"].get("folds") or table.folds
     if not folds:

@@ -83,8 +83,6 @@ def _latex_row(cells: list[str]) -> str:
 def _csv_cell(value: Any) -> Any:
     if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
         return f"'{value}"  # a spreadsheet would run it as a formula
-    return (
-        (round(value, 4) if abs(value) >= 0.01 else float(f"{value:.3g}"))
-        if isinstance(value, float)
-        else value
-    )
+    if not isinstance(value, float):
+        return value
+    return round(value, 4) if abs(value) >= 0.01 else float(f"{value:.3g}")

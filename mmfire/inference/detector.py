@@ -97,8 +97,9 @@ class Detector:
         """
         if fps is not None and not 0 < fps < math.inf:
             raise MmfireError(f"frames a second must be above 0, not {fps}")
-        single = isinstance(source, str | os.PathLike)
-        files = list_sources(Path(source)) if single else list(map(Path, source))  # type: ignore[arg-type]
+        if isinstance(source, str | os.PathLike):
+            source = list_sources(Path(source))
+        files = list(map(Path, source))
         in_sequence = self.card.needs_motion or fps is not None
         for recording in group_recordings(files) if in_sequence else _in_their_order(files):
             results = self.stream().play(read_recording(recording, fps), keep_pixels)

@@ -62,12 +62,10 @@ def load_split(data: Mapping[str, Any], refresh: bool = False) -> Split:
         settings = SplitSettings(**data.get("split", {}))
     except TypeError as error:
         raise DataError(f"data.split is wrong: {error}") from error
-    if refresh:
-        _split.cache_clear()
     return _split(load_data(data, refresh), settings)
 
 
-_split = lru_cache(maxsize=1)(split_dataset)  # it searches for near-duplicates
+_split = lru_cache(maxsize=1)(split_dataset)  # a data set read anew is a new key
 
 
 @lru_cache(maxsize=1)
