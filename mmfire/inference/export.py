@@ -34,7 +34,14 @@ from mmfire.model_file.storage import CARD_KEY, ONNX_INT8, ONNX_PREFIX, ONNX_SCA
 from mmfire.models.building import build_model
 from mmfire.models.graph import Graph, has_graph
 
+logger = logging.getLogger(__name__)
+
+MOST_IMAGES = 32
+# The least IoU at which two boxes are the same, and the least agreement.
+_EXACT, _INT8 = (0.95, 0.97), (0.5, 0.85)
+_SCENES = (333, 250), (180, 420)  # neither is the size that was traced, nor a round one
 _FEWEST = 3  # boxes of each picture, even if none reaches the threshold
+_BY_TRACING: dict[str, Any] = {"dynamo": False} if torch.__version__ >= "2.6" else {}
 
 
 def agreement(
@@ -85,7 +92,29 @@ def _nodes_before(output: Any, stop_at: Sequence[str] = ()) -> list[Any]:
     return list(seen.values())
 
 
-BY_TRACING: dict[str, Any] = {"dynamo": False} if torch.__version__ >= "2.6" else {}
+def trace(
+    module: torch.nn.Module,
+    example: torch.Tensor,
+    inputs: Sequence[str],
+    outputs: Sequence[str] | None,
+    dynamic_axes: dict[str, dict[int, str]],
+) -> bytes:
+    """The content of an ONNX file of `module`. `inputs` and `outputs` are the names to use."""
+    traced = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            module.eval(),
+            (example,),
+            traced,  # type: ignore[arg-type]
+            input_names=inputs,
+            output_names=outputs,
+            dynamic_axes=dynamic_axes,
+            opset_version=17,
+            do_constant_folding=False,
+            **_BY_TRACING,
+        )
+    return traced.getvalue()
 
 
 def to_onnx(model: ModelFile) -> bytes:
@@ -102,24 +131,12 @@ def to_onnx(model: ModelFile) -> bytes:
     if getattr(detector, "scene_detector", None):
         axes |= {"scene_boxes": {1: "cells"}, "scene_scores": {1: "cells"}}
     example = torch.randint(256, (1, 200, 264, 3), generator=torch.Generator().manual_seed(0))
-    traced = io.BytesIO()
+    dynamic_axes = {"pixels": {1: "height", 2: "width"}, **axes}
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            torch.onnx.export(
-                Graph(detector).eval(),
-                (example.byte(),),
-                traced,  # type: ignore[arg-type]
-                input_names=["pixels"],
-                output_names=list(axes),
-                dynamic_axes={"pixels": {1: "height", 2: "width"}, **axes},
-                opset_version=17,
-                do_constant_folding=False,
-                **BY_TRACING,
-            )
+        traced = trace(Graph(detector), example.byte(), ["pixels"], list(axes), dynamic_axes)
     except (RuntimeError, AttributeError, TypeError) as error:
         raise ModelError(f"this model cannot be exported: {str(error)[:300]}") from error
-    exported = onnx.load_from_string(traced.getvalue())
+    exported = onnx.load_from_string(traced)
     exported.metadata_props.add(key=CARD_KEY, value=model.card.to_text())
     _add_missing_weights(exported.graph, model)
     _store_transformer_in_8_bits(exported.graph)
@@ -155,14 +172,6 @@ def _store_transformer_in_8_bits(graph: onnx.GraphProto) -> None:
             graph.node.insert(
                 0, onnx.helper.make_node("DequantizeLinear", [*parts], [name], axis=0)
             )
-
-
-logger = logging.getLogger(__name__)
-
-MOST_IMAGES = 32
-# The least IoU at which two boxes are the same, and the least agreement.
-_EXACT, _INT8 = (0.95, 0.97), (0.5, 0.85)
-_SCENES = (333, 250), (180, 420)  # neither is the size that was traced, nor a round one
 
 
 def export(

@@ -1,9 +1,7 @@
 """Training the change network of the tower model on clip folders."""
 
-import io
 import logging
 import time
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -19,7 +17,7 @@ from mmfire import __version__, bundled
 from mmfire.data.change_crops import ChangeCrops, FrameSequence, read_sequence
 from mmfire.errors import ModelError, TrainingError
 from mmfire.hardware import choose_device
-from mmfire.inference.export import BY_TRACING
+from mmfire.inference.export import trace
 from mmfire.inference.tower import APPEARANCE_GRAPH, CHANGE_GRAPH, CLASSES, TowerSettings
 from mmfire.media.history import CHANNELS
 from mmfire.model_file import ModelCard, ModelFile
@@ -158,16 +156,5 @@ def _load_starting_model(model: TowerDetector, source: str | Path | None) -> dic
 
 def _as_onnx(model: TowerDetector) -> np.ndarray:
     """The bytes of the network's ONNX file, so that model.pth runs without torch."""
-    traced = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            model.eval(),
-            (torch.zeros(1, CHANNELS, 72, 104),),
-            traced,  # type: ignore[arg-type]
-            input_names=["channels"],
-            dynamic_axes={"channels": {2: "height", 3: "width"}},
-            opset_version=17,
-            **BY_TRACING,
-        )
-    return np.frombuffer(traced.getbuffer(), np.uint8)
+    example, axes = torch.zeros(1, CHANNELS, 72, 104), {"channels": {2: "height", 3: "width"}}
+    return np.frombuffer(bytearray(trace(model, example, ["channels"], None, axes)), np.uint8)
