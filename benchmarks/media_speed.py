@@ -21,7 +21,7 @@ from records import fill_record
 from mmfire import Detector
 from mmfire.cli import main as command
 from mmfire.inference.status import StatusRule
-from mmfire.media import photos
+from mmfire.media import recordings
 from mmfire.media.images import read_image, resized
 from mmfire.media.video import read_video
 
@@ -63,7 +63,7 @@ def share_in_checks(work):
 
     with (
         mock.patch.object(StatusRule, "__call__", timed(StatusRule.__call__)),
-        mock.patch.object(photos, "is_thermal", timed(photos.is_thermal)),
+        mock.patch.object(recordings, "is_thermal", timed(recordings.is_thermal)),
     ):
         seconds = seconds_of(work)
     return {"seconds": seconds, "share": round(spent / seconds, 4)}

@@ -31,7 +31,7 @@ from mmfire.data.synthetic import draw_scene
 from mmfire.files import write_text
 from mmfire.media.images import write_image
 from mmfire.monitor import log
-from mmfire.monitor.events import Event
+from mmfire.monitor.log import Event
 from mmfire.monitor.page.server import listen, serve
 from mmfire.monitor.settings import WatchSettings, checked
 from mmfire.monitor.watch import Watch, load_detectors

@@ -14,7 +14,7 @@ from records import RESULTS, fill_record
 from mmfire import Detector
 from mmfire.bundled import CONFIGS
 from mmfire.data.clips import load_clips
-from mmfire.data.scene_splits import SceneSplit
+from mmfire.data.splits import SceneSplit
 from mmfire.evaluation.clips import averages, score_clip
 from mmfire.training.config import load_config
 from mmfire.training.data import clips_of

@@ -33,8 +33,7 @@ from mmfire.media.images import resized
 from mmfire.model_file import ModelCard
 from mmfire.monitor.alarms import FireAlarms
 from mmfire.monitor.replay import replay
-from mmfire.monitor.settings import Rules
-from mmfire.monitor.timing import Timing
+from mmfire.monitor.settings import Rules, Timing
 
 # The compact model, which is the tower model's appearance model, trained on no site of fold A.
 FOLDS = {

@@ -21,8 +21,7 @@ from mmfire.data.clips import load_clips
 from mmfire.media.frames import Frame
 from mmfire.media.images import read_image
 from mmfire.monitor.settings import Rules
-from mmfire.monitor.signatures import match, signature
-from mmfire.monitor.views import CameraViews
+from mmfire.monitor.views import CameraViews, match, signature
 
 PRESETS, ROUNDS, PRESET_ERROR = 8, 30, 0.015
 CONDITIONS = "as_recorded", "haze", "night_mode"

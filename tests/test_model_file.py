@@ -8,7 +8,7 @@ import torch
 from mmfire import Detector
 from mmfire.data.synthetic import draw_scene
 from mmfire.errors import ModelError
-from mmfire.model_file.torch_archive import read_archive
+from mmfire.model_file.storage import read_archive
 
 
 class Payload:

@@ -11,9 +11,8 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from mmfire import extras
-from mmfire.errors import MmfireError
-from mmfire.extras import EXTRAS, explaining_missing_extras
+from mmfire import errors
+from mmfire.errors import EXTRAS, MmfireError, explaining_missing_extras
 from tests.helpers import ROOT
 
 TRAIN = """
@@ -30,7 +29,7 @@ WITHOUT_EXTRAS = """
 import runpy
 import sys
 from importlib.machinery import PathFinder
-from mmfire.extras import EXTRAS
+from mmfire.errors import EXTRAS
 
 class Hiding(PathFinder):
     @classmethod
@@ -134,7 +133,7 @@ def test_only_the_train_extra_would_overwrite_a_part_of_openmmlab(wheel):
     [("torch", False, "train"), ("timm", False, "train"), ("timm", True, "openmmlab")],
 )
 def test_a_missing_package_is_explained(module, has_mmcv, extra, monkeypatch):
-    monkeypatch.setattr(extras, "find_spec", lambda _: has_mmcv)
+    monkeypatch.setattr(errors, "find_spec", lambda _: has_mmcv)
     advice = rf'{module} is not installed.*model\.pth.*pip install "\.\[{extra}\]"'
     with pytest.raises(MmfireError, match=advice), explaining_missing_extras():
         raise ModuleNotFoundError(name=module)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mmfire.cli import main
 from mmfire.data.synthetic import write_clips, write_scenes
-from mmfire.extras import EXTRAS
+from mmfire.errors import EXTRAS
 
 STORED = Path(__file__).parent / "stored"
 

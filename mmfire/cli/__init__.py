@@ -14,8 +14,7 @@ from typing import Any, NoReturn, TextIO, cast
 
 from mmfire import __version__
 from mmfire.cli import data, detect, evaluate, export, learn, tables, train, watch
-from mmfire.errors import MmfireError, hide_passwords
-from mmfire.extras import explaining_missing_extras
+from mmfire.errors import MmfireError, explaining_missing_extras, hide_passwords
 from mmfire.progress import log_to
 
 BAD_INPUT = 2

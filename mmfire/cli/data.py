@@ -68,7 +68,7 @@ def _check(args: argparse.Namespace) -> int:
     report = check(dataset, decoded=not args.quick)
     print(json.dumps(report) if args.json else describe_check(report, args.all))
     if args.sheet:
-        from mmfire.evaluation.contact_sheet import write_contact_sheet
+        from mmfire.evaluation.plots import write_contact_sheet
 
         write_contact_sheet(dataset, args.sheet)
     return 0

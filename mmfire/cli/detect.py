@@ -174,7 +174,7 @@ def _grounds(args: argparse.Namespace) -> "GroundFinder":
 def _save_verdicts(args: argparse.Namespace) -> int:
     from mmfire.flight.batch import list_inputs
     from mmfire.flight.files import plural
-    from mmfire.flight.verdicts import write_dataset
+    from mmfire.flight.report import write_dataset
 
     files = {name.as_posix(): file for file, name in list_inputs(args.sources).items()}
     count = write_dataset(args.verdicts, files, args.labels)

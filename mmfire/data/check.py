@@ -9,10 +9,8 @@ from mmfire.boxes import areas
 from mmfire.data.clips import Clip
 from mmfire.data.crops import choose_frame_size
 from mmfire.data.dataset import Dataset, Problem
-from mmfire.data.loading import describe_problems
-from mmfire.data.scene_splits import too_little
-from mmfire.data.splits import SplitSettings, describe_split, split_dataset
-from mmfire.data.validation import split_errors, split_problems
+from mmfire.data.loading import describe_problems, split_errors, split_problems
+from mmfire.data.splits import SplitSettings, describe_split, split_dataset, too_little
 from mmfire.errors import DataError
 
 _TINY = 8  # pixels

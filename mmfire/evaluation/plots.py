@@ -1,4 +1,4 @@
-"""Precision-recall plots, and the figure layout that all plots share."""
+"""Figures for a person to look at: precision-recall plots, and a contact sheet of labels."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,10 +10,16 @@ from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from mmfire.data.dataset import Dataset, Sample
 from mmfire.evaluation.metrics import RECALLS
 from mmfire.files import atomic_write
+from mmfire.inference.drawing import draw_truth
+from mmfire.media.images import read_image, write_image
+from mmfire.parallel import parallel_map
 
 COLOURS = list(TABLEAU_COLORS)
+
+_COLUMNS, _MOST, _CELL, _GAP = 4, 24, 480, 6
 
 
 def plot_precision_recall(curves: Mapping[str, np.ndarray], title: str, path: Path) -> None:
@@ -44,3 +50,30 @@ def save_figure(figure: Figure, path: Path) -> None:
     """Write the figure atomically as a PNG file."""
     with atomic_write(path) as stream:
         figure.savefig(stream, format="png", dpi=120)
+
+
+def write_contact_sheet(dataset: Dataset, path: Path) -> None:
+    """Draw the first image of each class, and others spread evenly through the data set."""
+    firsts = {
+        label: i
+        for i, sample in reversed([*enumerate(dataset.samples)])
+        for label in sample.labels.tolist()
+    }
+    spread = np.linspace(0, len(dataset), max(1, _MOST - len(firsts)), endpoint=False, dtype=int)
+    chosen = sorted([*dict.fromkeys([*firsts.values(), *spread.tolist()])][:_MOST])
+
+    def picture(sample: Sample) -> np.ndarray:
+        pixels = read_image(sample.path, _CELL)
+        boxes = sample.boxes * np.tile(
+            np.divide(pixels.shape[1::-1], (sample.width, sample.height)), 2
+        )
+        return draw_truth(pixels, boxes, [dataset.classes[i] for i in sample.labels], sample.name)
+
+    pictures = list(parallel_map(picture, dataset.subset(chosen).samples))
+    height, width = np.max([tile.shape[:2] for tile in pictures], axis=0) + _GAP
+    rows, columns = -(-len(pictures) // _COLUMNS), min(_COLUMNS, len(pictures))
+    canvas = np.full((rows * height, columns * width, 3), 255, np.uint8)
+    for number, tile in enumerate(pictures):
+        y, x = number // _COLUMNS * height, number % _COLUMNS * width
+        canvas[y : y + len(tile), x : x + tile.shape[1]] = tile
+    write_image(path, canvas)

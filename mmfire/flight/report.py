@@ -1,7 +1,14 @@
-"""A flight as one web page that works offline."""
+"""The flight report: one web page that works offline.
+
+Its reader can judge each sighting and save the verdicts. `write_dataset` turns that file into a
+data set for fine-tuning.
+"""
 
 import base64
 import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -10,20 +17,25 @@ from typing import Any
 import jinja2
 from pyproj import Proj
 
-from mmfire.files import write_text
+from mmfire.errors import MmfireError
+from mmfire.files import copy_file, write_json, write_text
 from mmfire.flight.camera import LatLon
 from mmfire.flight.coverage import FLATTEST_VIEW, FURTHEST_VIEW
 from mmfire.flight.exports import Findings
 from mmfire.flight.files import plural
 from mmfire.flight.summary import Entry
-from mmfire.flight.verdicts import VERDICTS_VERSION
 from mmfire.inference.hot_spots import HOT_SPOT
 from mmfire.maps import TILE_ORIGINS, map_script, map_style
+from mmfire.media.images import is_plain_photo, write_image
+from mmfire.media.recordings import UnreadFrame, read_recording
 
 MOST_BYTES = 29_000_000
 _MOST_FIRES, _MOST_POSSIBLE, _MOST_FAILURES = 1500, 300, 1000  # lines of each list
 _CROP_SHARE = 0.6  # of the room for pictures, before any whole photo gets some
 _UTM_BANDS = "CDEFGHJKLMNPQRSTUVWXX"
+
+VERDICTS_VERSION = 1
+_NOTICE = "mmfire drew these boxes, and a reader of its flight report accepted or rejected them.\n"
 
 
 def write_page(path: Path, findings: Findings) -> None:
@@ -153,3 +165,65 @@ def _page_data(findings: Findings, listed: list[Entry]) -> dict[str, Any]:
         "mosaic": mosaic and mosaic.picture(),
         "views": list(views.values()),
     }
+
+
+def write_dataset(verdicts: Path, files: Mapping[str, Path], folder: Path) -> int:
+    """Write the judged photos and video frames with their COCO labels. Returns their number.
+
+    `files` has the flight's files by the short names that the report gave them.
+    """
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise MmfireError(f"{folder} is not empty; it may hold labels that someone corrected")
+    content, by_file = _read_verdicts(verdicts)
+    if missing := [name for name in by_file if name not in files]:
+        raise MmfireError(
+            f"{verdicts} names {missing[0]}, which is not among the sources. "
+            "Give the same sources as when the report was made."
+        )
+    try:
+        for name, images in by_file.items():
+            for image, path in _save_frames(files[name], images, folder / "images"):
+                image["file_name"] = path.name
+    finally:  # images without their labels would be taken to show no fire
+        write_json(folder / "annotations" / "instances_default.json", content, indent=None)
+    write_text(folder / "README.txt", _NOTICE)
+    return len(content["images"])
+
+
+def _read_verdicts(path: Path) -> tuple[dict[str, Any], dict[str, dict[int, dict[str, Any]]]]:
+    """The file's content, and its COCO images by file name and frame."""
+    by_file: dict[str, dict[int, dict[str, Any]]] = defaultdict(dict)
+    try:
+        content = json.loads(path.read_bytes())
+        if content["info"]["version"] > VERDICTS_VERSION:
+            raise MmfireError(f"{path} comes from a newer mmfire; upgrade this one")
+        for image in content["images"]:
+            image["id"] = int(image["id"])
+            by_file[image["file_name"]][int(image.pop("frame"))] = image
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise MmfireError(f"{path} is not a file of verdicts saved by a flight report") from error
+    return content, by_file
+
+
+def _save_frames(
+    source: Path, images: dict[int, dict[str, Any]], folder: Path
+) -> Iterator[tuple[dict[str, Any], Path]]:
+    """Save the frames of `source` that are the keys of `images`."""
+
+    def path(image: dict[str, Any], suffix: str) -> Path:
+        return folder / f"{source.stem[-150:]}_{image['id']}{suffix}"
+
+    if is_plain_photo(source):
+        for image in images.values():  # with --fps, a photo has the number of its place in a folder
+            copy_file(source, path(image, source.suffix))
+            yield image, path(image, source.suffix)
+        return
+    wanted = dict(images)
+    for frame in read_recording([source]):
+        if not isinstance(frame, UnreadFrame) and frame.number in wanted:
+            image = wanted.pop(frame.number)
+            write_image(path(image, ".jpg"), frame.pixels(frame.size))
+            yield image, path(image, ".jpg")
+        if not wanted:
+            return
+    raise MmfireError(f"{source} has no readable frame {min(wanted)}, which the verdicts name")

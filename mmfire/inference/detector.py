@@ -29,8 +29,7 @@ from mmfire.inference.stream import (
 )
 from mmfire.media.files import is_video, list_sources
 from mmfire.media.frames import UNTIMED_FPS, Frame, SkippedFrame, UnreadFrame
-from mmfire.media.photos import read_photo
-from mmfire.media.recordings import group_recordings, read_recording, sample_video
+from mmfire.media.recordings import group_recordings, read_photo, read_recording, sample_video
 from mmfire.model_file import ModelFile
 from mmfire.parallel import read_ahead
 

@@ -13,8 +13,7 @@ import mmfire
 from mmfire import bundled
 from mmfire.cache import cache_folder
 from mmfire.digests import digest
-from mmfire.errors import MmfireError, ModelError
-from mmfire.extras import explaining_missing_extras
+from mmfire.errors import MmfireError, ModelError, explaining_missing_extras
 from mmfire.files import write_text
 from mmfire.inference.backend import Backend
 from mmfire.inference.predictor import Predictor, RunOptions

@@ -13,7 +13,7 @@ from mmfire.errors import MmfireError, UnsupportedImageError
 from mmfire.inference.result import FrameResult, Status
 from mmfire.media.frames import Frame, SkippedFrame, UnreadFrame
 from mmfire.media.images import upright_rgb
-from mmfire.media.photos import read_photo
+from mmfire.media.recordings import read_photo
 
 PathLike = str | os.PathLike[str]
 Picture = PathLike | Image.Image | np.ndarray

@@ -9,7 +9,7 @@ from mmdet.registry import MODELS
 from mmengine.model import BaseModel
 from torch import Tensor, nn
 
-from mmfire.data.pasting import CLEAR, SMOKE, SOMEWHERE
+from mmfire.data.change_crops import CLEAR, SMOKE, SOMEWHERE
 from mmfire.media.history import CHANNELS
 
 

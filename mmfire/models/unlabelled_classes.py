@@ -27,7 +27,7 @@ from torch import Tensor, nn
 
 from mmfire.errors import TrainingError
 from mmfire.models.compact import CompactDetector
-from mmfire.models.rpn_heads import GuidedRPNHead
+from mmfire.models.rpn import GuidedRPNHead
 from mmfire.models.yolov4 import YOLOv4Head
 
 _IMPOSSIBLE = -1e4  # a logit with no probability; it is finite so that no NaN can arise

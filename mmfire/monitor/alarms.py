@@ -13,9 +13,9 @@ from mmfire.inference.result import Detection, Detections
 from mmfire.inference.tracking import Track, Tracker, as_fractions
 from mmfire.media.frames import Size
 from mmfire.model_file.card import is_flame, is_smoke
-from mmfire.monitor.events import Event
-from mmfire.monitor.timing import Timing
-from mmfire.monitor.verdicts import Dismissals
+from mmfire.monitor.feedback import Dismissals
+from mmfire.monitor.log import Event
+from mmfire.monitor.settings import Timing
 
 _MISSES_TO_END = 5  # frames, for cameras so slow that one frame outlasts `clear_after`
 _MISSES_FOR_EACH_HIT = 2  # flames flicker and thin smoke comes and goes, but a rare box is noise

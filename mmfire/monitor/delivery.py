@@ -21,14 +21,12 @@ from urllib.parse import urlsplit
 import apprise
 import requests
 
-from mmfire.compat.replies import limited_replies
+from mmfire.compat.http import BoundedSession, limited_replies
 from mmfire.digests import digest
 from mmfire.errors import MmfireError
 from mmfire.files import write_json
-from mmfire.monitor.events import Event
-from mmfire.monitor.log import AlarmLog
+from mmfire.monitor.log import AlarmLog, Event
 from mmfire.monitor.settings import WatchSettings
-from mmfire.network import BoundedSession
 
 logger = logging.getLogger(__name__)
 logging.getLogger("apprise").propagate = False  # its messages can quote a URL

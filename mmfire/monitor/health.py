@@ -7,8 +7,8 @@ or has an open alert that names the cause. This module reads no clock; times are
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mmfire.monitor.events import Cause, Event
-from mmfire.monitor.timing import Timing
+from mmfire.monitor.log import Cause, Event
+from mmfire.monitor.settings import Timing
 
 _OVERLOAD_ENDS_AFTER = 60  # seconds without a late frame, so that the alert does not come and go
 

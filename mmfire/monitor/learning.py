@@ -22,13 +22,11 @@ from mmfire.files import copy_file, write_json, write_text
 from mmfire.inference.detector import Detector
 from mmfire.media.frames import Frame
 from mmfire.media.images import read_image
-from mmfire.monitor.events import Event
-from mmfire.monitor.log import read_events
+from mmfire.monitor.feedback import AlarmRecord, DrawnZones, alarm_records
+from mmfire.monitor.log import Event, read_events
 from mmfire.monitor.recordings import RecordedFrame, Recording, RecordingStore
 from mmfire.monitor.replay import play
 from mmfire.monitor.settings import Camera, Rules
-from mmfire.monitor.verdicts import AlarmRecord, alarm_records
-from mmfire.monitor.zones import DrawnZones
 
 logger = logging.getLogger(__name__)
 

@@ -17,14 +17,12 @@ from mmfire.media.frames import SLOW_GAP, Frame, UnreadFrame
 from mmfire.media.live import FROZEN
 from mmfire.media.motion import camera_motion, thumbnail
 from mmfire.monitor.alarms import FireAlarms
-from mmfire.monitor.events import Event
+from mmfire.monitor.feedback import Dismissals
 from mmfire.monitor.health import CameraHealth, Trouble
-from mmfire.monitor.settings import Rules
-from mmfire.monitor.signatures import Signature, signature
-from mmfire.monitor.timing import BURST_GAP, Timing
+from mmfire.monitor.log import Event
+from mmfire.monitor.settings import BURST_GAP, Rules, Timing
 from mmfire.monitor.triangulation import bearing_error
-from mmfire.monitor.verdicts import Dismissals
-from mmfire.monitor.views import CameraViews, Recognition, View, bearing
+from mmfire.monitor.views import CameraViews, Recognition, Signature, View, bearing, signature
 
 # In seconds:
 _RECOGNISE_EVERY = 0.09  # a camera cannot turn to another view faster

@@ -16,7 +16,7 @@ from mmfire.inference.result import FrameResult, seconds
 from mmfire.media.files import is_image, is_video, list_files
 from mmfire.media.frames import Frame, UnreadFrame
 from mmfire.media.recordings import group_recordings
-from mmfire.monitor.events import Event
+from mmfire.monitor.log import Event
 from mmfire.monitor.pipeline import CameraPipeline
 from mmfire.monitor.settings import Camera, Rules
 

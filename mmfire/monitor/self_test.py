@@ -6,17 +6,19 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import cv2
+import numpy as np
+
 from mmfire.errors import MmfireError
+from mmfire.inference.drawing import draw_truth
 from mmfire.media.frames import Frame, UnreadFrame
-from mmfire.media.images import read_image, write_image
+from mmfire.media.images import read_image, shrunk_size, write_image
 from mmfire.media.live import first_frame
 from mmfire.monitor.delivery import DeliveryError, Destination, destinations, request
-from mmfire.monitor.events import Event
+from mmfire.monitor.log import Event
 from mmfire.monitor.settings import Camera, WatchSettings
-from mmfire.monitor.signatures import signature
-from mmfire.monitor.snapshots import preview_snapshot
-from mmfire.monitor.views import CameraViews
-from mmfire.monitor.watch import live_source, recording_frames
+from mmfire.monitor.views import CameraViews, signature
+from mmfire.monitor.watch import SNAPSHOT_SIDE, live_source, recording_frames
 
 logger = logging.getLogger(__name__)
 
@@ -73,11 +75,11 @@ def _save_preview(camera: Camera, file: Path) -> None:
     for number, preset in enumerate(camera.presets, 1):
         reference = Frame.of(read_image(preset.picture))
         path = file.with_stem(f"{file.stem}_{number}_{_file_name(preset.name)}")
-        write_image(path, preview_snapshot(reference, camera.ignore + preset.ignore))
+        write_image(path, _preview_snapshot(reference, camera.ignore + preset.ignore))
         logger.info("%s: the preview of its preset %s is in %s", camera.name, preset.name, path)
     frame = _first_frame(camera)
     shown = views.recognise(signature(frame)).view.preset
-    write_image(file, preview_snapshot(frame, camera.ignore + (shown.ignore if shown else [])))
+    write_image(file, _preview_snapshot(frame, camera.ignore + (shown.ignore if shown else [])))
     logger.info("%s: its view is in %s", camera.name, file)
     if camera.presets:
         logger.info("%s: it now shows %s", camera.name, shown.name if shown else "no named preset")
@@ -94,3 +96,15 @@ def _first_frame(camera: Camera) -> Frame:
 
 def _file_name(name: str) -> str:
     return re.sub(r"\W+", "_", name)[:50]
+
+
+def _preview_snapshot(frame: Frame, zones: list[list[float]]) -> np.ndarray:
+    """The frame with its ignore zones, and a line at each tenth to read their corners from."""
+    size = shrunk_size(*frame.size, SNAPSHOT_SIDE)
+    pixels = frame.pixels(size)
+    lined = pixels.copy()
+    for x, y in np.outer(np.arange(1, 10) / 10, size).astype(int):
+        lined[y] = lined[:, x] = 255
+    boxes = np.reshape(zones, (-1, 4)) * np.tile(size, 2)
+    faint = cv2.addWeighted(pixels, 0.5, lined, 0.5, 0)
+    return draw_truth(faint, boxes, ["ignored"] * len(zones), "lines are 0.1 apart")

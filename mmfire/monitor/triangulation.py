@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mmfire.maps.geometry import Bearing, Place, cross_bearings
-from mmfire.monitor.events import Event
-from mmfire.monitor.verdicts import AlarmRecord
+from mmfire.monitor.feedback import AlarmRecord
+from mmfire.monitor.log import Event
 
 FURTHEST_FIRE_M = 60_000
 _AZIMUTH_ERROR = 2  # degrees: assumed for the `azimuth` setting and the lens, at 95%

@@ -10,27 +10,30 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from mmfire.digests import digest
 from mmfire.errors import MmfireError
 from mmfire.inference.detector import Detector
+from mmfire.inference.drawing import draw
+from mmfire.inference.result import Detections
 from mmfire.media.frames import Frame, UnreadFrame
+from mmfire.media.images import shrunk_size
 from mmfire.media.live import Feed, Source
 from mmfire.media.recordings import read_recording
 from mmfire.monitor.delivery import DeliveryError, DeliveryQueue, destinations, request
-from mmfire.monitor.events import Event, Verdict
-from mmfire.monitor.log import DISK_ERRORS, AlarmLog
+from mmfire.monitor.feedback import AlarmHistory, DrawnZones, verdict_event
+from mmfire.monitor.log import DISK_ERRORS, AlarmLog, Event, Verdict
 from mmfire.monitor.pipeline import CameraPipeline, ProcessedFrame
 from mmfire.monitor.recordings import RecordingStore
 from mmfire.monitor.scheduler import CameraStatus, LiveCamera, Scheduler, worker_count
 from mmfire.monitor.settings import Camera, WatchSettings
-from mmfire.monitor.snapshots import alarm_snapshot
 from mmfire.monitor.triangulation import with_position
-from mmfire.monitor.verdicts import AlarmHistory, verdict_event
-from mmfire.monitor.zones import DrawnZones
 
 logger = logging.getLogger(__name__)
+
+SNAPSHOT_SIDE = 1280  # pixels
 
 _TICK, _LAST_DELIVERIES, _BETWEEN_BEATS, _BETWEEN_LOG_RETRIES = 0.1, 10, 60, 10  # seconds
 _LAST_CHECK = 20  # seconds
@@ -135,7 +138,7 @@ class Watch:
         """Log an event, which also queues it for delivery. An alarm's `frame` is its snapshot."""
         picture = None
         try:
-            picture = alarm_snapshot(frame, event) if frame and event.box else None
+            picture = _alarm_snapshot(frame, event) if frame and event.box else None
         except Exception:  # the alarm matters more than its picture
             logger.exception("%s: the snapshot of an alarm cannot be drawn", event.camera)
         with self._alarm_lock:  # or two cameras that alarm together would miss each other
@@ -320,6 +323,14 @@ def live_source(camera: Camera, gap: float = 0) -> Source:
 def recording_frames(camera: Camera) -> Iterator[Frame | UnreadFrame]:
     """The frames of a camera whose source is a video file, `every` seconds apart if that is set."""
     return read_recording([Path(camera.source)], 1 / camera.every if camera.every else None)
+
+
+def _alarm_snapshot(frame: Frame, alarm: Event) -> np.ndarray:
+    """The frame in RGB, at most 1280 pixels wide or high, with the alarm's box drawn on it."""
+    size = shrunk_size(*frame.size, SNAPSHOT_SIDE)
+    box = np.multiply(alarm.box or [], size[0] / frame.size[0])
+    found = Detections.from_json([{"box": box, "score": alarm.score, "label": alarm.label}])
+    return draw(frame.pixels(size), found)
 
 
 def _lock_folder(folder: Path, stack: ExitStack) -> None:

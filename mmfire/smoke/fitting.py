@@ -13,14 +13,13 @@ from scipy.special import expit
 from sklearn.base import clone
 
 from mmfire.data.clips import clip_weight
-from mmfire.data.scene_splits import assign_scene_folds, too_few_scenes
+from mmfire.data.splits import assign_scene_folds, too_few_scenes
 from mmfire.errors import TrainingError
 from mmfire.smoke.classifier import Tuning, tune
 from mmfire.smoke.features import TOTAL, Features, Histograms
 from mmfire.smoke.optimisers import OPTIMISERS
-from mmfire.smoke.predictor import ScoreSmoother
+from mmfire.smoke.predictor import MOST_BLOCKS, Scorer, ScoreSmoother, in_units, scorer_arrays
 from mmfire.smoke.samples import Example, Footage, Mining, example_pools
-from mmfire.smoke.scorer import MOST_BLOCKS, Scorer, in_units, scorer_arrays
 from mmfire.smoke.settings import SmokeSettings
 
 logger = logging.getLogger(__name__)

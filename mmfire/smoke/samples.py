@@ -1,10 +1,10 @@
-"""From labelled clips to the blocks that the SVM learns from."""
+"""From labelled clips, and augmented copies of them, to the blocks that the SVM learns from."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise
 from typing import NamedTuple
 
 import cv2
@@ -12,12 +12,11 @@ import numpy as np
 
 from mmfire.data.clips import Clip
 from mmfire.errors import DataError
-from mmfire.media.frames import Frame
+from mmfire.media.frames import Frame, Size
 from mmfire.media.images import block_means, resized
-from mmfire.smoke.augmentation import fainter_frames, shaken_frames, slower_frames
 from mmfire.smoke.features import Features, count, join, take
 from mmfire.smoke.observer import Observer, SampledFrame, Unusable
-from mmfire.smoke.scorer import Scorer
+from mmfire.smoke.predictor import Scorer
 from mmfire.smoke.settings import SmokeSettings
 
 UNKNOWN, CLEAR, SMOKE = -1, 0, 1
@@ -25,6 +24,10 @@ _SHAKE_AND_JUMP = (1.2, 1.0), (0.0, 1.5)
 _VARIED_FRAMES = 90
 _MOVING_SHARE, _FLAME_SHARE = 0.25, 0.1
 _POOL = 1500  # the most blocks of one class that are kept from one scene
+
+_SECONDS_BETWEEN_JUMPS = 1.5
+_FAINTNESS, _SLOWNESS = 0.35, 3
+_SLOWED_FRAMES = 45
 
 
 @dataclass(frozen=True)
@@ -243,3 +246,42 @@ def _preferred(
         return rng.permutation(smokiest[: max(quota, round(mining.sure_share * len(margins)))])
     hard = rng.permutation(smokiest[: len(margins) // 10 + 1])[: round(mining.hard_share * quota)]
     return np.concatenate([hard, np.setdiff1d(np.arange(len(margins)), hard)])
+
+
+def shaken_frames(frames: Sequence[Frame], shake: float, jump: float, seed: int) -> Iterator[Frame]:
+    """The frames with random shifts and jumps of exposure.
+
+    `shake` is the standard deviation in working pixels, and `jump` the largest exposure factor.
+    """
+    rng, gain, next_jump = np.random.default_rng(seed), 1.0, 0.0
+    for frame in frames:
+        if (frame.time or frame.number) >= next_jump:
+            gain = jump ** rng.uniform(-1, 0.5)
+            next_jump = (frame.time or frame.number) + rng.exponential(_SECONDS_BETWEEN_JUMPS)
+        yield replace(frame, pixels=partial(_moved, frame, rng.normal(0, shake, 2), gain))
+
+
+def fainter_frames(frames: Sequence[Frame]) -> Iterator[Frame]:
+    """The frames with less contrast in whatever has changed since the first one."""
+    for frame in frames:
+        yield replace(frame, pixels=partial(_blended, frames[0], frame, _FAINTNESS))
+
+
+def slower_frames(frames: Sequence[Frame]) -> Iterator[Frame]:
+    """The first frames at a third of their speed, with blended frames between them."""
+    for before, after in pairwise(frames[:_SLOWED_FRAMES]):
+        for share in np.arange(1, _SLOWNESS + 1) / _SLOWNESS:
+            time = None
+            if before.time is not None and after.time is not None:
+                time = _SLOWNESS * (before.time + share * (after.time - before.time))
+            yield replace(after, time=time, pixels=partial(_blended, before, after, share))
+
+
+def _moved(frame: Frame, shift: np.ndarray, gain: float, size: Size) -> np.ndarray:
+    move = np.column_stack([np.eye(2), shift])
+    rgb = cv2.warpAffine(frame.pixels(size), move, size, borderMode=cv2.BORDER_REFLECT)
+    return cv2.convertScaleAbs(rgb, alpha=gain)
+
+
+def _blended(first: Frame, second: Frame, share: float, size: Size) -> np.ndarray:
+    return cv2.addWeighted(first.pixels(size), 1 - share, second.pixels(size), share, 0)

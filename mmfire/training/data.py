@@ -12,8 +12,7 @@ from typing import Any
 from mmfire.data.clips import Clip, load_clips
 from mmfire.data.dataset import SPLITS, ClassChanges, Dataset
 from mmfire.data.loading import describe_problems, load_dataset
-from mmfire.data.scene_splits import SceneSplit
-from mmfire.data.splits import Split, SplitSettings, split_dataset
+from mmfire.data.splits import SceneSplit, Split, SplitSettings, split_dataset
 from mmfire.data.synthetic import is_synthetic, write_scenes
 from mmfire.digests import digest
 from mmfire.errors import DataError

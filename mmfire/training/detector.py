@@ -16,10 +16,9 @@ from mmengine.runner import Runner, load_state_dict
 
 from mmfire import bundled
 from mmfire.compat.engine import downloading_promptly, start_processes
-from mmfire.data.loading import describe_problems
+from mmfire.data.loading import describe_problems, split_errors, split_problems
 from mmfire.data.splits import describe_split
 from mmfire.data.synthetic import is_synthetic
-from mmfire.data.validation import split_errors, split_problems
 from mmfire.errors import DataError, MmfireError, ModelError, TrainingError
 from mmfire.evaluation.scoring import calibrate, evaluate, report
 from mmfire.hardware import choose_device, choose_precision
@@ -27,8 +26,7 @@ from mmfire.inference.detector import Detector
 from mmfire.inference.loading import converted
 from mmfire.model_file import ModelCard, ModelFile
 from mmfire.model_file.card import class_meaning
-from mmfire.model_file.storage import is_exported
-from mmfire.model_file.torch_archive import loading_no_code
+from mmfire.model_file.storage import is_exported, loading_no_code
 from mmfire.training.config import set_class_count, share_data_settings
 from mmfire.training.data import as_paths, data_identity, default_paths, load_data, load_split
 from mmfire.training.hooks import KeepKnownClasses

@@ -10,7 +10,7 @@ from mmengine.config import Config
 
 from mmfire import __version__
 from mmfire.data.clips import Clip
-from mmfire.data.scene_splits import SceneSplit
+from mmfire.data.splits import SceneSplit
 from mmfire.errors import TrainingError
 from mmfire.model_file import ModelCard, ModelFile
 from mmfire.smoke.fitting import Recipe, fit

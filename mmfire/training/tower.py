@@ -21,7 +21,7 @@ from mmfire.inference.export import trace
 from mmfire.inference.tower import APPEARANCE_GRAPH, CHANGE_GRAPH, CLASSES, TowerSettings
 from mmfire.media.history import CHANNELS
 from mmfire.model_file import ModelCard, ModelFile
-from mmfire.model_file.torch_archive import as_tensors
+from mmfire.model_file.storage import as_tensors
 from mmfire.models.tower import TowerDetector
 from mmfire.progress import Progress
 from mmfire.training.data import clips_note

@@ -4,9 +4,11 @@ import sys
 import numpy as np
 import pytest
 import torch
+import torchvision
 from mmcv import ops
 from mmdet.models.losses.focal_loss import py_sigmoid_focal_loss
 
+import mmfire  # noqa: F401
 from mmfire.training.config import load_config
 from tests.compat.parity_cases import CASES, REFERENCE, crowded_boxes, normal, with_gradients
 from tests.helpers import save_text
@@ -62,3 +64,31 @@ def test_a_compiled_module_is_preferred(tmp_path):
 def test_a_config_can_build_on_mmdetections_own(tmp_path):
     text = "_base_ = 'mmdet::_base_/models/retinanet_r50_fpn.py'\ndata = dict()"
     assert load_config(save_text(tmp_path / "mine.py", text)).model.type == "RetinaNet"
+
+
+@pytest.mark.parametrize(
+    ("size", "kernel", "stride", "padding", "dilation", "groups", "offset_groups"),
+    [
+        ((9, 11), (3, 2), (2, 1), (1, 2), (1, 2), 2, 4),
+        ((50, 60), (3, 3), (1, 1), (1, 1), (1, 1), 1, 1),  # more positions than one pass takes
+    ],
+)
+def test_values_and_gradients_are_those_of_torchvision(
+    size, kernel, stride, padding, dilation, groups, offset_groups
+):
+    from mmcv.ops import deform_conv2d
+
+    torch.manual_seed(0)
+    features, weight = torch.randn(2, 8, *size), torch.randn(6, 8 // groups, *kernel)
+    how = stride, padding, dilation
+    shape = torch.nn.functional.conv2d(features, weight, None, *how, groups).shape
+    offset = 3 * torch.randn(2, 2 * offset_groups * kernel[0] * kernel[1], *shape[2:])
+    inputs = [tensor.requires_grad_() for tensor in (features, offset, weight)]
+    upstream = torch.randn(shape)
+
+    outputs = (
+        deform_conv2d(*inputs, *how, groups, offset_groups),
+        torchvision.ops.deform_conv2d(*inputs, None, *how),
+    )
+    ours, theirs = ([out, *torch.autograd.grad(out, inputs, upstream)] for out in outputs)
+    torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-3)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mmfire.data.clips import Clip, load_clips
-from mmfire.data.scene_splits import SceneSplit
+from mmfire.data.splits import SceneSplit
 from mmfire.errors import DataError
 from tests.helpers import noise, real_data, run, run_json, save_image, save_text, save_video
 

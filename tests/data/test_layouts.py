@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from mmfire.data.formats import masks
-from mmfire.data.formats.mask_regions import read_regions
+from mmfire.data.formats.masks import read_regions
 from mmfire.data.loading import load_dataset
 from mmfire.errors import DataError
 from tests.data.exporters import HEIGHT, WIDTH, export, named_boxes

@@ -4,8 +4,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from mmfire.monitor.alarms import FireAlarms
-from mmfire.monitor.settings import Rules
-from mmfire.monitor.timing import Timing
+from mmfire.monitor.settings import Rules, Timing
 from tests.monitor.rig import found
 
 PLUME, FLAME, FAR_FLAME = (100, 100, 700, 600), (150, 550, 190, 590), (900, 900, 940, 940)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import requests
 
-from mmfire.compat.replies import MOST_BYTES, limited_replies
+from mmfire.compat.http import MOST_BYTES, limited_replies
 from mmfire.errors import MmfireError
 from mmfire.monitor import delivery, watch
 from mmfire.monitor.delivery import (
@@ -22,8 +22,7 @@ from mmfire.monitor.delivery import (
     UnreachableError,
     destinations,
 )
-from mmfire.monitor.events import Event
-from mmfire.monitor.log import AlarmLog
+from mmfire.monitor.log import AlarmLog, Event
 from mmfire.monitor.settings import WatchSettings, checked
 from tests.helpers import noise, run, save_image, save_text, save_video
 from tests.media.live.cameras import Server, dripping, reply

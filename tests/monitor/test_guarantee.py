@@ -20,7 +20,7 @@ from mmfire.monitor import watch as watch_module
 from mmfire.monitor.delivery import Destination
 from mmfire.monitor.log import AlarmLog
 from mmfire.monitor.settings import WatchSettings, checked
-from mmfire.monitor.signatures import signature
+from mmfire.monitor.views import signature
 from mmfire.monitor.watch import Watch
 from tests.monitor.rig import RedIsFire, found, logged, view
 

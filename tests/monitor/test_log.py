@@ -2,8 +2,7 @@ import pytest
 
 from mmfire.errors import MmfireError
 from mmfire.monitor import log as log_module
-from mmfire.monitor.events import Event
-from mmfire.monitor.log import AlarmLog
+from mmfire.monitor.log import AlarmLog, Event
 from tests.helpers import noise, save_text
 
 

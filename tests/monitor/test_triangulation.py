@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pyproj import Geod
 
-from mmfire.monitor.events import Event
+from mmfire.monitor.log import Event
 from mmfire.monitor.triangulation import bearing_error, locate
 from tests.monitor.page.rig import tower
 

@@ -11,8 +11,7 @@ from mmfire.media.frames import Frame
 from mmfire.monitor import views as views_module
 from mmfire.monitor.pipeline import CameraPipeline
 from mmfire.monitor.settings import Rules, checked, read_settings
-from mmfire.monitor.signatures import signature
-from mmfire.monitor.views import CameraViews, bearing
+from mmfire.monitor.views import CameraViews, bearing, signature
 from tests.helpers import save_image, save_text
 from tests.monitor.rig import RedIsFire, view
 

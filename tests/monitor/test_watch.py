@@ -11,8 +11,7 @@ from functools import partial
 import pytest
 
 from mmfire.monitor import delivery, scheduler, watch
-from mmfire.monitor.events import Event
-from mmfire.monitor.log import AlarmLog
+from mmfire.monitor.log import AlarmLog, Event
 from tests.helpers import run, save_video
 from tests.monitor.rig import RedIsFire, logged, view, wait_until, watching
 from tests.monitor.servers import HttpCamera, Receiver

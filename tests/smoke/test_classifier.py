@@ -10,7 +10,7 @@ from mmfire.smoke import classifier as tuning
 from mmfire.smoke.classifier import KernelSumSVC
 from mmfire.smoke.features import cell_corners, hog, take, vlbp
 from mmfire.smoke.kernels import Kernel
-from mmfire.smoke.scorer import Scorer, scorer_arrays
+from mmfire.smoke.predictor import Scorer, scorer_arrays
 from mmfire.smoke.settings import SmokeSettings
 from tests.smoke.references import dense
 

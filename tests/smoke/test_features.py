@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 from mmfire.media.frames import Frame
-from mmfire.smoke.augmentation import fainter_frames, slower_frames
 from mmfire.smoke.cues import Cues
 from mmfire.smoke.features import Histograms, HistogramTable, cell_corners, hog, vlbp
 from mmfire.smoke.motion import region_blocks
+from mmfire.smoke.samples import fainter_frames, slower_frames
 from mmfire.smoke.settings import GROUPS
 from tests.smoke import references
 

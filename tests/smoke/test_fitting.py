@@ -4,8 +4,8 @@ from mmfire.data.clips import load_clips
 from mmfire.smoke import fitting
 from mmfire.smoke.classifier import Tuning
 from mmfire.smoke.fitting import Recipe, peaks, rates_at
+from mmfire.smoke.predictor import Scorer
 from mmfire.smoke.samples import Mining, read_footage
-from mmfire.smoke.scorer import Scorer
 from mmfire.smoke.settings import SmokeSettings
 
 SETTINGS = SmokeSettings()

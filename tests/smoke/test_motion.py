@@ -4,8 +4,8 @@ import pytest
 
 from mmfire.data.synthetic import draw_scene
 from mmfire.smoke.motion import Motion, ViBe, vibe_step
+from mmfire.smoke.observer import ExposureStabiliser, ShakeStabiliser
 from mmfire.smoke.settings import METHODS
-from mmfire.smoke.stabilisation import ExposureStabiliser, ShakeStabiliser
 from tests.smoke import references
 
 FOREST = draw_scene((160, 128), 0, np.random.default_rng(0))[0]

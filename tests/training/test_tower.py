@@ -4,13 +4,12 @@ import torch
 
 from mmfire import Detector
 from mmfire.bundled import model_path
-from mmfire.data.change_crops import ChangeCrops, read_sequence
+from mmfire.data.change_crops import CLEAR, SMOKE, SOMEWHERE, ChangeCrops, read_sequence
 from mmfire.data.clips import load_clips
-from mmfire.data.pasting import CLEAR, SMOKE, SOMEWHERE
 from mmfire.data.synthetic import write_clips
 from mmfire.inference.tower import with_appearance
 from mmfire.model_file import ModelFile
-from mmfire.model_file.torch_archive import as_tensors
+from mmfire.model_file.storage import as_tensors
 from mmfire.models.tower import TowerDetector
 from mmfire.training import tower
 from tests.helpers import ROOT, SMOKE_CONFIGS, run

@@ -22,7 +22,7 @@ from mmfire.data.formats.labels import LabelError, read_bytes
 from mmfire.data.formats.layout import FileIndex, Layout
 from mmfire.data.formats.reader import LabelFormat
 from mmfire.data.formats.unsupported import LABEL_SUFFIXES, unsupported_format
-from mmfire.data.formats.yolo_settings import YAML_SUFFIXES, dataset_folder
+from mmfire.data.formats.yolo import YAML_SUFFIXES, dataset_folder
 from mmfire.data.inspection import Inspector
 from mmfire.errors import DataError
 from mmfire.media.files import is_image, is_side_file, list_files

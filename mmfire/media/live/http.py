@@ -11,6 +11,7 @@ import requests
 import urllib3
 from requests.auth import AuthBase, HTTPBasicAuth, HTTPDigestAuth
 
+from mmfire.compat.http import BoundedSession
 from mmfire.media.live import certificates
 from mmfire.media.live.source import (
     NO_ANSWER,
@@ -23,7 +24,6 @@ from mmfire.media.live.source import (
     SourceKind,
 )
 from mmfire.media.live.streams import read_stream
-from mmfire.network import BoundedSession
 
 _MOST_BYTES = 64 << 20  # in one picture
 _CHUNK, _SNIFFED = 1 << 16, 16  # bytes

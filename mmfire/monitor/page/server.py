@@ -32,15 +32,14 @@ from starlette.staticfiles import StaticFiles
 from mmfire.errors import MmfireError
 from mmfire.maps import map_script, map_style
 from mmfire.media.images import shrink
-from mmfire.monitor.events import Verdict
+from mmfire.monitor.feedback import AlarmRecord, DrawnZone
+from mmfire.monitor.log import Verdict
 from mmfire.monitor.page.access import AccessControl, is_loopback
 from mmfire.monitor.page.status import WatchStatus, takes_zones, zoom_region
 from mmfire.monitor.pipeline import ProcessedFrame
 from mmfire.monitor.recordings import Recorder
 from mmfire.monitor.settings import WatchSettings, Zone
-from mmfire.monitor.verdicts import AlarmRecord
 from mmfire.monitor.watch import Watch
-from mmfire.monitor.zones import DrawnZone
 
 logger = logging.getLogger(__name__)
 

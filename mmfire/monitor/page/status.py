@@ -11,12 +11,12 @@ from urllib.parse import quote
 import numpy as np
 
 from mmfire.boxes import intersections
-from mmfire.monitor.events import Event, timestamp
+from mmfire.monitor.feedback import AlarmRecord
+from mmfire.monitor.log import Event, timestamp
 from mmfire.monitor.pipeline import CameraPipeline
 from mmfire.monitor.recordings import RecordedPicture, Recorder, ViewKey
 from mmfire.monitor.settings import Camera
 from mmfire.monitor.triangulation import locate
-from mmfire.monitor.verdicts import AlarmRecord
 from mmfire.monitor.views import View
 from mmfire.monitor.watch import Watch
 

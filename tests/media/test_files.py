@@ -6,7 +6,7 @@ import pytest
 from mmfire.errors import MmfireError
 from mmfire.media.files import list_files, list_sources
 from mmfire.media.frames import UnreadFrame
-from mmfire.media.photos import read_photo
+from mmfire.media.recordings import read_photo
 from tests.helpers import save_image, save_text
 
 

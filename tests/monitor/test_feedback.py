@@ -5,10 +5,9 @@ from datetime import datetime, timedelta, timezone
 import numpy as np
 import pytest
 
-from mmfire.monitor import delivery, log, verdicts
-from mmfire.monitor.events import Event, timestamp
-from mmfire.monitor.log import AlarmLog, read_events
-from mmfire.monitor.verdicts import AlarmRecord, alarm_records, verdict_event
+from mmfire.monitor import delivery, feedback, log
+from mmfire.monitor.feedback import AlarmRecord, alarm_records, verdict_event
+from mmfire.monitor.log import AlarmLog, Event, read_events, timestamp
 from tests.helpers import ROOT
 from tests.monitor.page.rig import SPOT, tower
 from tests.monitor.rig import logged, wait_until
@@ -25,7 +24,7 @@ def hours_later(monkeypatch, hours):
         def now(cls, zone):
             return datetime.now(zone) + timedelta(hours=hours)
 
-    monkeypatch.setattr(verdicts, "datetime", Later)
+    monkeypatch.setattr(feedback, "datetime", Later)
 
 
 @pytest.mark.parametrize(("verdict", "hours"), [("false_alarm", 1), ("known_source", 12)])
@@ -59,7 +58,7 @@ def test_a_plume_that_outgrows_a_quiet_spot_alarms_again_and_so_does_another_pla
 
 
 def test_a_quiet_spot_is_for_one_class():
-    spot = verdicts.QuietSpot("id", "Smoke", [0.2, 0.2, 0.6, 0.6], "")
+    spot = feedback.QuietSpot("id", "Smoke", [0.2, 0.2, 0.6, 0.6], "")
     inside = np.array([0.3, 0.3, 0.4, 0.4])
     assert spot.covers(inside, "smoke") and not spot.covers(inside, "fire")
 

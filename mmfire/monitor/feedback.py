@@ -1,19 +1,27 @@
-"""An operator's verdicts on alarms, and the quiet spots that follow from them.
+"""What an operator tells a watch: verdicts on alarms, and zones to ignore.
 
-Verdicts are events in the alarm log, which is their only store. The newest one on an alarm counts.
+Verdicts are events in the alarm log, which is their only store. The newest one on an alarm counts,
+and one that dismisses it keeps its spot quiet for a time. Drawn zones are kept in the log folder,
+as zones.json.
 """
 
+import threading
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
-from typing import NamedTuple
+from pathlib import Path
+from typing import Literal, NamedTuple
+from uuid import uuid4
 
 import numpy as np
+from pydantic import BaseModel, Field, ValidationError
 
 from mmfire.boxes import areas, intersections
-from mmfire.monitor.events import Event, Verdict, timestamp
-from mmfire.monitor.log import AlarmLog
+from mmfire.errors import MmfireError
+from mmfire.files import write_text
+from mmfire.monitor.log import AlarmLog, Event, Verdict, timestamp
+from mmfire.monitor.settings import Zone
 
 _MARGIN, _LEAST_MARGIN = 0.25, 0.01  # of a quiet spot's sides, and of the frame's
 _WORDS: dict[Verdict, str] = {
@@ -22,6 +30,8 @@ _WORDS: dict[Verdict, str] = {
     "known_source": "was judged a known source",
     "undone": "is no longer judged: its verdict was undone",
 }
+
+MOST_ZONES_IN_A_VIEW = 50
 
 
 @dataclass
@@ -172,3 +182,58 @@ def _quiet_spot(verdict: Event) -> QuietSpot:
 
 def _is_ahead(time: str | None) -> bool:
     return time is not None and datetime.fromisoformat(time) > datetime.now(timezone.utc)
+
+
+class DrawnZone(BaseModel):
+    """`place` is left, top, right and bottom, in fractions of the frame."""
+
+    camera: str
+    view: str | None = None
+    place: Zone
+    id: str = Field(default_factory=lambda: uuid4().hex)
+    time: str = Field(default_factory=timestamp)
+
+
+class _ZoneFile(BaseModel):
+    version: Literal[1] = 1
+    zones: list[DrawnZone]
+
+
+class DrawnZones:
+    """Threads may share it. A change applies only once it is on the disk."""
+
+    def __init__(self, log_folder: Path) -> None:
+        self.file = log_folder / "zones.json"
+        self.all: list[DrawnZone] = []
+        self._lock = threading.Lock()
+        try:
+            if self.file.exists():
+                self.all = _ZoneFile.model_validate_json(self.file.read_bytes()).zones
+        except ValidationError as error:
+            raise MmfireError(
+                f"{self.file} is damaged, or from a newer mmfire; repair it or move it away"
+            ) from error
+
+    def of(self, camera: str, view: str | None) -> list[DrawnZone]:
+        """The zones of one view."""
+        return [zone for zone in self.all if (zone.camera, zone.view) == (camera, view)]
+
+    def places(self, camera: str, view: str | None) -> list[list[float]]:
+        """Only the places of those zones."""
+        return [zone.place for zone in self.of(camera, view)]
+
+    def add(self, zone: DrawnZone) -> None:
+        """Store a new zone."""
+        with self._lock:
+            if len(self.of(zone.camera, zone.view)) >= MOST_ZONES_IN_A_VIEW:
+                raise MmfireError(f"A view can have at most {MOST_ZONES_IN_A_VIEW} drawn zones.")
+            self._save([*self.all, zone])
+
+    def remove(self, zone_id: str) -> None:
+        """Remove a zone, if it is still there."""
+        with self._lock:
+            self._save([zone for zone in self.all if zone.id != zone_id])
+
+    def _save(self, zones: list[DrawnZone]) -> None:
+        write_text(self.file, _ZoneFile(zones=zones).model_dump_json(indent=1) + "\n")
+        self.all = zones

@@ -1,14 +1,26 @@
-"""HTTP requests that a slow or endless reply cannot hold up."""
+"""The limits that requests lacks, so that a slow or endless HTTP reply holds nothing up.
+
+mmfire's own requests use `BoundedSession`. Apprise takes no session from its caller and reads each
+reply whole, so `limited_replies` patches requests. Outside that block, requests works as usual.
+"""
 
 import socket
 import threading
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 from urllib3.connection import HTTPConnection, HTTPSConnection
+
+MOST_BYTES = 4 << 20
+
+_seconds: ContextVar[float | None] = ContextVar("seconds", default=None)
+_build_response = HTTPAdapter.build_response
 
 
 class BoundedSession(requests.Session):
@@ -69,3 +81,31 @@ class _Adapter(HTTPAdapter):
         super().cert_verify(conn, url, verify and not self.fingerprint, cert)
         if self.fingerprint:
             conn.assert_fingerprint = self.fingerprint
+
+
+@contextmanager
+def limited_replies(seconds: float) -> Iterator[None]:
+    """In this thread, cut the body of each reply after `seconds`, or at MOST_BYTES."""
+    token = _seconds.set(seconds)
+    try:
+        yield
+    finally:
+        _seconds.reset(token)
+
+
+def _build_limited_response(self: HTTPAdapter, req: Any, resp: Any) -> requests.Response:
+    response = _build_response(self, req, resp)
+    if (seconds := _seconds.get()) is None:
+        return response
+    body, deadline = bytearray(), time.monotonic() + seconds
+    with suppress(urllib3.exceptions.HTTPError):  # the status still says if it was accepted
+        while len(body) < MOST_BYTES and time.monotonic() < deadline:
+            if not (chunk := resp.read1(MOST_BYTES - len(body), decode_content=True)):
+                break
+            body += chunk
+    response.close()
+    vars(response).update(_content=bytes(body), _content_consumed=True)
+    return response
+
+
+HTTPAdapter.build_response = _build_limited_response  # type: ignore[method-assign]
