@@ -42,7 +42,8 @@ class TimmTransformer(TimmBackbone):
             tokens = _residual(tokens, block.attn(block.norm1(tokens)), block.ls1)
             tokens = _residual(tokens, block.mlp(block.norm2(tokens)), block.ls2)
             if index in self.out_indices:
-                normalised = F.layer_norm(tokens[:, 1:], [network.embed_dim])
+                ones = tokens.new_ones(network.embed_dim)  # torch 2.1 cannot export it without
+                normalised = F.layer_norm(tokens[:, 1:], [network.embed_dim], ones, 0 * ones)
                 maps.append(normalised.transpose(1, 2).reshape_as(patches))
         return tuple(maps)
 
