@@ -7,6 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice, repeat, takewhile
 from typing import TypeVar
 
+THREADS = min(16, os.cpu_count() or 1)
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -15,7 +17,7 @@ def parallel_map(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
 ) -> Iterator[Result]:
     """Like `map`, in order, but working a few items ahead; memory does not grow with `items`."""
-    threads = threads or min(16, os.cpu_count() or 1)
+    threads = threads or THREADS
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:

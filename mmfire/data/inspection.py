@@ -3,6 +3,7 @@
 import math
 import os
 import zlib
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -25,12 +26,13 @@ from mmfire.media.images import (
     shrink,
     upright,
 )
-from mmfire.parallel import parallel_map
+from mmfire.parallel import THREADS
 from mmfire.progress import Progress
 
 UNUSABLE = (UnreadableImageError, UnsupportedImageError, OSError)
 _TAIL_BYTES = 4096
 _END_MARKERS = b"\xff\xd9", b"IEND\xaeB`\x82"  # of JPEG and of PNG
+_BATCH_BYTES = 500_000  # small files are decoded in batches, since each task costs Python time
 _DECODED_SIDE = 128  # pixels; a thumbnail is made from a picture of this size
 
 
@@ -47,12 +49,19 @@ class _FileInfo(NamedTuple):
 class Inspector:
     """Reads what is needed from each image below `root`, and caches it until the file changes.
 
-    Unless `decode` is set, an image that ends as a JPEG or PNG should is not decoded.
+    Unless `decode` is set, an image that ends as a JPEG or PNG should is not decoded. Other threads
+    decode an image as soon as its header has been read, while the caller goes on reading labels.
+    Call `close` at the end.
     """
 
     def __init__(self, root: Path, decode: bool) -> None:
         self._decode, self._cache = decode, FileCache("images", 3, root)
         self._infos: dict[Path, _FileInfo] = {}
+        self._problems: dict[Path, Problem] = {}  # of the images that could not be decoded
+        self._pool = ThreadPoolExecutor(THREADS)
+        self._batches: dict[Future[None], int] = {}  # with the number of images in each
+        self._next_batch: list[Path] = []
+        self._next_batch_bytes = 0
 
     def header(self, path: Path) -> Header:
         """The size and orientation of an image. Raises one of UNUSABLE."""
@@ -61,12 +70,18 @@ class Inspector:
             info = self._infos[path] = _FileInfo(*cached) if cached else _read_info(path)
             if not cached:
                 self._cache.put(path, info)
+            if self._needs_pixels(info) and not info.thumbnail:
+                self._next_batch.append(path)
+                self._next_batch_bytes += info.size
+                if self._next_batch_bytes >= _BATCH_BYTES:
+                    self._start_batch()
         return Header(*info[:3])
 
     def verified(self, dataset: Dataset) -> Dataset:
         """The undamaged images, with their fingerprints. Call `header` for each of them first."""
-        problems = self._decode_new([sample.path for sample in dataset.samples])
-        intact = [sample for sample in dataset.samples if sample.path not in problems]
+        self._finish_decoding()
+        problems = [self._problems[s.path] for s in dataset.samples if s.path in self._problems]
+        intact = [sample for sample in dataset.samples if sample.path not in self._problems]
         infos = [self._infos[sample.path] for sample in intact]
         digits = "".join(str(info.thumbnail) for info in infos if self._needs_pixels(info))
         vectors = iter(fingerprints(np.frombuffer(bytes.fromhex(digits), np.uint8)))
@@ -78,35 +93,41 @@ class Inspector:
             )
             for sample, info in zip(intact, infos, strict=True)
         )
-        return Dataset(dataset.classes, samples, (*dataset.problems, *problems.values()))
+        return Dataset(dataset.classes, samples, (*dataset.problems, *problems))
+
+    def close(self) -> None:
+        """Stop decoding and save the cache, so that an interrupted check can go on next time."""
+        self._pool.shutdown(cancel_futures=True)
+        self._cache.save()
 
     def _needs_pixels(self, info: _FileInfo) -> bool:
         return self._decode or not info.has_end_marker
 
-    def _decode_new(self, paths: list[Path]) -> dict[Path, Problem]:
-        """Make the thumbnails that the cache lacks, and return the images that failed."""
-        infos = ((path, self._infos[path]) for path in paths)
-        new = {p: info for p, info in infos if self._needs_pixels(info) and not info.thumbnail}
+    def _start_batch(self) -> None:
+        if paths := self._next_batch:
+            self._batches[self._pool.submit(self._make_thumbnails, paths)] = len(paths)
+            self._next_batch, self._next_batch_bytes = [], 0
 
-        def decode(path: Path) -> str | Problem:
+    def _make_thumbnails(self, paths: list[Path]) -> None:
+        for path in paths:
+            info = self._infos[path]
             try:
-                return read_thumbnail(path, Header(*new[path][:3])).tobytes().hex()
+                thumbnail = read_thumbnail(path, Header(*info[:3]))
             except UNUSABLE as error:
-                return image_problem(path, error)
+                self._problems[path] = image_problem(path, error)
+            else:
+                self._infos[path] = info._replace(thumbnail=thumbnail.tobytes().hex())
+                self._cache.put(path, self._infos[path])
 
-        progress, problems = Progress("image", len(new)), {}
-        try:
-            outcomes = zip(new, parallel_map(decode, new), strict=True)
-            for done, (path, outcome) in enumerate(outcomes, 1):
-                if isinstance(outcome, Problem):
-                    problems[path] = outcome
-                else:
-                    self._infos[path] = new[path]._replace(thumbnail=outcome)
-                    self._cache.put(path, self._infos[path])
+    def _finish_decoding(self) -> None:
+        self._start_batch()
+        unfinished = {batch: count for batch, count in self._batches.items() if not batch.done()}
+        progress, done = Progress("image", sum(unfinished.values())), 0
+        for batch in self._batches:
+            batch.result()  # raises any unexpected error
+            if batch in unfinished:
+                done += unfinished[batch]
                 progress.update(done)
-        finally:  # an interrupted check goes on from here next time
-            self._cache.save()
-        return problems
 
 
 def read_thumbnail(path: Path, header: Header) -> np.ndarray:

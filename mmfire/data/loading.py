@@ -3,7 +3,7 @@
 import gc
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -93,16 +93,15 @@ def _listed_sources(paths: Sequence[Path]) -> Iterator["ListedSource"]:
 
 
 def _read(source: DataSource, labelled: bool, decode: bool) -> Dataset:
-    inspector = Inspector(root_of(source.path), decode)
-    if labelled:
-        dataset = _with_cameras(read_labels(source.path, inspector))
-        # A class without a single box was not looked for, whatever the list of names says.
-        dataset = _with_fields(dataset, labelled=folded(dataset.classes) or None)
-    else:
-        dataset = read_negatives(source.path, inspector)
-    return _usable(
-        _named_as_given(inspector.verified(dataset), [source]), source.shown or source.path
-    )
+    with closing(Inspector(root_of(source.path), decode)) as inspector:
+        if labelled:
+            dataset = _with_cameras(read_labels(source.path, inspector))
+            # A class without a single box was not looked for, whatever the list of names says.
+            dataset = _with_fields(dataset, labelled=folded(dataset.classes) or None)
+        else:
+            dataset = read_negatives(source.path, inspector)
+        dataset = inspector.verified(dataset)
+    return _usable(_named_as_given(dataset, [source]), source.shown or source.path)
 
 
 def _as_listed(dataset: Dataset, listed: "ListedSource") -> Dataset:
