@@ -13,7 +13,8 @@ from mmfire.inference.detector import Detector
 from mmfire.inference.result import FrameResult
 from mmfire.inference.status import BLANK
 from mmfire.inference.stream import Stream, refuse_if_too_short, unread_result
-from mmfire.media.frames import SLOW_GAP, Frame, UnreadFrame
+from mmfire.media.files import is_video
+from mmfire.media.frames import SLOW_GAP, Frame, SkippedFrame, UnreadFrame
 from mmfire.media.live import FROZEN
 from mmfire.media.motion import camera_motion, thumbnail
 from mmfire.monitor.alarms import FireAlarms
@@ -140,10 +141,13 @@ class CameraPipeline:
         return result
 
     def play(self, frames: Iterable[Frame | UnreadFrame]) -> Iterator[FrameResult]:
-        """Process a whole recording, and yield the result of each frame."""
+        """Process a whole recording, and yield the result of each frame.
+
+        A video is checked as often as its camera would be live. Its other frames are "skipped".
+        """
         return refuse_if_too_short(
             self.process(frame) if isinstance(frame, Frame) else unread_result(frame, ())
-            for frame in frames
+            for frame in self._sampled(frames)
         )
 
     def tick(self, time: float, waited: float, trouble: Trouble | None) -> None:
@@ -173,6 +177,23 @@ class CameraPipeline:
             self.is_finished = True
             for view, state in self._states.items():
                 self._emit_all(replace(end, view=view) for end in state.alarms.end_all(why))
+
+    def _sampled(
+        self, frames: Iterable[Frame | UnreadFrame]
+    ) -> Iterator[Frame | SkippedFrame | UnreadFrame]:
+        gap = 0 if self.rules.moving else self.detector.predictor.min_interval
+        if not gap or self.detector.card.fixed_view:  # such a model chooses its frames itself
+            yield from frames
+            return
+        last_period = None
+        for frame in frames:
+            if isinstance(frame, UnreadFrame) or frame.damaged or not is_video(Path(frame.source)):
+                yield frame
+            elif (period := frame.seconds // gap) == last_period:
+                yield SkippedFrame(frame.source, frame.number, frame.time)
+            else:
+                last_period = period
+                yield frame
 
     def _recognise(self, frame: Frame) -> tuple[Recognition, Signature | None]:
         if self.rules.moving:

@@ -154,7 +154,7 @@ def _score_clip(detector: Detector, clip: Clip, rules: Rules) -> dict[str, Any]:
         "false_alarms": sum(not clip.has_smoke(number) for number, _ in alarms),
         "clear_seconds": sum(
             seconds(now) - seconds(before)
-            for before, now in pairwise(results)
+            for before, now in pairwise(result for result in results if result.status != "skipped")
             if before.status == now.status == "ok" and not clip.has_smoke(now.frame)
         ),
     }

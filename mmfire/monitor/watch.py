@@ -230,14 +230,17 @@ class Watch:
                 self._unfinished.remove(camera.name)
 
     def _play(self, camera: Camera, pipeline: CameraPipeline) -> bool:
-        """Check every frame of a recording. Returns False if some could not be checked."""
-        reason = None
+        """Play a recording. Returns False if some of it could not be checked."""
+        reason, checks = None, 0
         for result in pipeline.play(recording_frames(camera)):
             if self.stop.is_set():
                 return False
+            checks += result.status != "skipped"
             if result.reason and result.reason != reason:
                 logger.warning("Not checked: %s", reason := result.reason)
-        too_short = not reason and pipeline.watched <= pipeline.timing.confirm_after
+        timing = pipeline.timing
+        can_alarm = pipeline.watched > timing.confirm_after and checks >= timing.confirm_frames
+        too_short = not (reason or can_alarm)
         if too_short:
             logger.warning("%s is too short to raise an alarm; try mmfire detect", camera.name)
         pipeline.finish()

@@ -62,7 +62,7 @@ class RedIsFire:
     """A stand-in model, which keeps the frames that it is given."""
 
     def __init__(self, confirm_frames=3, min_interval=0):
-        self.card = SimpleNamespace(confirm_frames=confirm_frames, training={})
+        self.card = SimpleNamespace(confirm_frames=confirm_frames, fixed_view=False, training={})
         self.predictor = SimpleNamespace(min_interval=min_interval)
         self.seen = []
 

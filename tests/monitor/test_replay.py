@@ -3,7 +3,7 @@ import pytest
 from mmfire.data.clips import load_clips
 from mmfire.monitor import watch
 from mmfire.monitor.replay import describe_replay, replay
-from mmfire.monitor.settings import Rules
+from mmfire.monitor.settings import Rules, WatchSettings, checked
 from tests.helpers import run, run_json, save_image, save_text, save_video
 from tests.monitor.rig import RedIsFire, view
 
@@ -20,6 +20,26 @@ def test_each_figure_on_clips_whose_alarms_are_known(tmp_path):
     assert result["median_seconds_to_alarm"] == pytest.approx(4)
     assert result["false_alarms_per_hour"] == pytest.approx(3600 / (6 + 0.9))
     assert "Missed 2 of 3" in describe_replay(result) and "61 frames" in describe_replay(result)
+
+
+@pytest.mark.parametrize(("moving", "step"), [(False, 5), (True, 1)])
+def test_a_video_is_checked_as_often_as_a_live_camera(moving, step, tmp_path):
+    save_video(tmp_path / "smoke/a.mp4", [view(n, fire=n >= 20) for n in range(61)])
+    save_text(tmp_path / "manifest.csv", "file,smoke_from_frame\nsmoke/a.mp4,18")
+    model = RedIsFire(min_interval=0.5)
+    result = replay(model, load_clips([tmp_path]), Rules(confirm_after=1.95, moving=moving))
+    assert [frame.number for frame in model.seen] == list(range(0, 61, step))
+    assert result["median_seconds_to_alarm"] == pytest.approx(2.2)
+    assert result["clear_hours"] * 3600 == pytest.approx(1.7 if moving else 1.5)
+    assert result["frames_not_checked"] == 0
+
+
+def test_a_video_with_too_few_checks_for_an_alarm_is_not_called_free_of_fire(tmp_path):
+    video = save_video(tmp_path / "a.mp4", [view(n, fire=True) for n in range(8)])
+    cameras = [{"name": "mast", "source": str(video), "confirm_after": 0}]
+    settings = checked(WatchSettings, {"camera": cameras}, tmp_path)
+    assert watch.Watch(settings, [RedIsFire()]).run()
+    assert not watch.Watch(settings, [RedIsFire(min_interval=0.5)]).run()
 
 
 @pytest.mark.parametrize(("confirm_frames", "delay"), [(3, 120), (1, 0)])
