@@ -82,11 +82,12 @@ def has_thermal_palette(rgb: np.ndarray) -> bool:
     if np.mean(blue - np.minimum(red, green) > np.maximum(50, 0.6 * blue)) < 0.05:
         return False
     for palette in _palettes():
-        distances = np.linalg.norm(colors[:, None] - palette, axis=2)
-        near = distances.min(axis=1) < _NEAR_PALETTE
+        # The squared distances, but for each colour's own squared length.
+        nearest = ((palette**2).sum(axis=1) - 2 * colors @ palette.T).argmin(axis=1)
+        near = np.linalg.norm(colors - palette[nearest], axis=1) < _NEAR_PALETTE
         if near.mean() > 0.7:  # the rest may be text and symbols
             # A plain blue sky is near one colour of a palette; a thermal picture runs along it.
-            cold, hot = np.percentile(distances.argmin(axis=1)[near], [0.5, 99.5])
+            cold, hot = np.percentile(nearest[near], [0.5, 99.5])
             if hot - cold > len(palette) / 5:
                 return True
     return False
