@@ -1,44 +1,38 @@
-"""The README's picture: two models, trained on generated scenes, at work on others.
+"""The README's picture: the default model at work on generated scenes.
 
-python benchmarks/readme_picture.py
+    python benchmarks/readme_picture.py
+
+The terms of the real data sets do not allow their pictures in this repository. The model was
+trained on real photos and misses many generated plumes, so the picture shows the first two scenes
+in which it finds both fire and smoke.
 """
 
-import tempfile
-from collections import deque
-from pathlib import Path
+from itertools import islice
 
 import numpy as np
 from records import ROOT
 
 from mmfire import Detector
-from mmfire.cli import main
-from mmfire.data.synthetic import FPS, Plume, draw_clip, draw_scene
+from mmfire.data.synthetic import Plume, draw_scene
 from mmfire.inference.drawing import draw
 from mmfire.media.images import write_image
 
-HEIGHT, UNSEEN = 300, 1000  # training's seeds count up from 0
+SIZE, SEEDS = (450, 300), range(20)
 
 
-def trained(config, *options):
-    with tempfile.TemporaryDirectory() as folder:
-        assert main(["train", config, "--work-dir", folder, *options]) == 0
-        return Detector(Path(folder, "model.pth"))
-
-
-def flames():
-    detector = trained("compact_finetune", "--cfg-options", "train_dataloader.dataset.count=2400")
-    pixels, _ = draw_scene((500, HEIGHT), 4, np.random.default_rng(UNSEEN))
-    return draw(pixels, detector(pixels), caption="Synthetic scene")
-
-
-def smoke():
-    stream, size = trained("gmfoa_svm_plus").stream(), (400, HEIGHT)
-    plume = Plume(size, np.random.default_rng(UNSEEN), opacity=(0.7, 1))
-    frames = enumerate(draw_clip(size, 80, UNSEEN, plume))
-    ((pixels, result),) = deque(((rgb, stream(rgb, n / FPS)) for n, rgb in frames), maxlen=1)
-    return draw(pixels, result.detections, caption="Synthetic clip")
+def scenes_with_both(detector):
+    for seed in SEEDS:
+        rng = np.random.default_rng(seed)
+        forest, _ = draw_scene(SIZE, 3, rng)
+        pixels = Plume(SIZE, rng, opacity=(0.7, 1)).over(forest, seconds=8)
+        found = detector(pixels)
+        labels = {detection.label for detection in found}
+        print(f"Scene {seed}: {', '.join(sorted(labels)) or 'nothing'}")
+        if labels == {"fire", "smoke"}:
+            yield draw(pixels, found, caption="Synthetic scene")
 
 
 if __name__ == "__main__":
-    gap = np.full((HEIGHT, 6, 3), 255, np.uint8)
-    write_image(ROOT / "docs" / "detections.jpg", np.hstack([flames(), gap, smoke()]))
+    left, right = islice(scenes_with_both(Detector()), 2)
+    gap = np.full((SIZE[1], 6, 3), 255, np.uint8)
+    write_image(ROOT / "docs" / "detections.jpg", np.hstack([left, gap, right]))
