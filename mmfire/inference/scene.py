@@ -23,6 +23,8 @@ _CLOSE_UP_WEIGHT, _SMALL_BOX_WEIGHT = 0.8, 2  # in a mean with a box of the whol
 _MATCH, _INSIDE = 0.3, 0.85  # shares of the smaller box
 _SAME_PLUME, _SAME = 0.1, 0.4  # IoU
 _NO_AND_FULL_SUPPORT = 0.05, 0.4  # scores in the whole view
+_CLEAR = 0.7  # the score of a flame in the whole view that needs no close-up
+_LEAST_BESIDE_CLEAR = 0.5  # the score of a small box that is worth one in such a frame
 _UNSEEN = 0.02  # the score of a box for which the close-up shows nothing
 
 
@@ -41,28 +43,52 @@ def whole_view(pixels: np.ndarray, patches: int) -> np.ndarray:
     return _scaled(pixels, size_in_patches(pixels.shape[1], pixels.shape[0], patches))
 
 
-def verify_small_boxes(
-    found: Instances, pixels: np.ndarray, backend: Backend, settings: SceneSettings
+def combine(
+    small: Instances,
+    large: Instances,
+    is_plume: np.ndarray,
+    pixels: np.ndarray,
+    backend: Backend,
+    settings: SceneSettings,
 ) -> Instances:
-    """Give each likely box the geometric mean of its score and the scene detector's for it."""
-    boxes, scores, labels = found.select(found.scores >= settings.least_score)
-    checked = boxes[: settings.most_close_ups]
+    """One list from the small detector's boxes and those of the whole view, best first.
+
+    `is_plume` has a flag for each class. Close-ups take most of the time. If the whole view shows
+    a clear flame, the frame raises an alarm in any case, and they only check likely further flames.
+    """
+    clear = large.select((large.scores >= _CLEAR) & ~is_plume[large.labels])
+    if len(clear.scores):
+        small = small.select(small.scores >= _LEAST_BESIDE_CLEAR)
+    else:
+        large = _refine_plumes(large, is_plume, pixels, backend)
+    small = small.select(small.scores >= settings.least_score)
+    # Each small box gets the geometric mean of its score and the scene detector's score for it.
+    checks = _support(small, clear)
+    doubtful = np.flatnonzero(checks == 0)
+    checks[doubtful] = _close_up_scores(small.select(doubtful), pixels, backend, settings)
+    return _fuse(small._replace(scores=np.sqrt(small.scores * checks)), large, settings)
+
+
+def _close_up_scores(
+    found: Instances, pixels: np.ndarray, backend: Backend, settings: SceneSettings
+) -> list[float]:
+    """The scene detector's score for each small box."""
+    checked = found.boxes[: settings.most_close_ups]
     windows = _CLOSE_UP * np.maximum(sides(checked).max(axis=1) / _CLOSE_UP_BOX, 1 / _MOST_ZOOM)
-    close_ups, checks = _close_ups(checked, windows, _CLOSE_UP, pixels, backend), []
-    for box, label, seen in zip(checked, labels, close_ups, strict=False):
+    close_ups, scores = _close_ups(checked, windows, _CLOSE_UP, pixels, backend), []
+    for box, label, seen in zip(checked, found.labels, close_ups, strict=False):
         matching = (_shares(box[None], seen.boxes)[0] >= _MATCH) & (seen.labels == label)
-        checks.append(seen.scores[matching].max(initial=_UNSEEN))
+        scores.append(seen.scores[matching].max(initial=_UNSEEN))
     # The others are mostly more of the same: flames of one front, or lamps of one town.
-    checks += [np.median(checks or [_UNSEEN])] * (len(boxes) - len(checks))
-    return Instances(boxes, np.sqrt(scores * checks), labels)
+    return scores + [np.median(scores or [_UNSEEN])] * (len(found.boxes) - len(scores))
 
 
-def refine_plumes(
+def _refine_plumes(
     found: Instances, is_plume: np.ndarray, pixels: np.ndarray, backend: Backend
 ) -> Instances:
     """Look again at the best small plumes, which cover only a few patches of the whole view.
 
-    `is_plume` has a flag for each class. A plume gets the mean of its two scores.
+    A plume gets the mean of its two scores.
     """
     boxes, scores, labels = (values.copy() for values in found)
     lengths, frame = sides(boxes).max(axis=1), max(pixels.shape[:2])
@@ -79,15 +105,14 @@ def refine_plumes(
     return Instances(boxes, scores, labels)
 
 
-def fuse(small: Instances, large: Instances, settings: SceneSettings) -> Instances:
+def _fuse(small: Instances, large: Instances, settings: SceneSettings) -> Instances:
     """The verified small boxes and the scene detector's boxes as one list, best first.
 
     Nearly all false small boxes lie where the whole view shows neither fire nor smoke, so their
     scores are lowered there. Two boxes of one object become their mean. Of two nested boxes of
     one class, the better one stays.
     """
-    support = ((intersections(small.boxes, large.boxes) > 0) * large.scores).max(1, initial=0)
-    odds = np.interp(support, _NO_AND_FULL_SUPPORT, [settings.lone_odds, 1])
+    odds = np.interp(_support(small, large), _NO_AND_FULL_SUPPORT, [settings.lone_odds, 1])
     small = Instances(small.boxes.copy(), with_odds(small.scores, odds), small.labels)
     overlaps = ious(small.boxes, large.boxes) * (small.labels[:, None] == large.labels)
     single = np.ones(len(large.scores), bool)
@@ -122,11 +147,15 @@ def _close_ups(
     ]
 
 
+def _support(small: Instances, large: Instances) -> np.ndarray:
+    """For each small box, the best score of a large box that touches it, or 0."""
+    return ((intersections(small.boxes, large.boxes) > 0) * large.scores).max(1, initial=0)
+
+
 def _shares(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """(N, M): how much of the smaller box of each pair lies in the other."""
-    return intersections(first, second) / np.minimum(areas(first)[:, None], areas(second)).clip(
-        1e-9
-    )
+    smaller = np.minimum(areas(first)[:, None], areas(second))
+    return intersections(first, second) / smaller.clip(1e-9)
 
 
 def _scaled(pixels: np.ndarray, size: Size) -> np.ndarray:

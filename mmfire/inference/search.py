@@ -13,13 +13,7 @@ from mmfire.boxes import clip, sides
 from mmfire.errors import MmfireError
 from mmfire.inference.backend import Backend, Instances, ProposalNetwork, final_test_cfg
 from mmfire.inference.predictor import Prediction
-from mmfire.inference.scene import (
-    SceneSettings,
-    fuse,
-    refine_plumes,
-    verify_small_boxes,
-    whole_view,
-)
+from mmfire.inference.scene import SceneSettings, combine, whole_view
 from mmfire.inference.tiling import PackedTiles, Tiler, merge_views, plan_levels, with_odds
 from mmfire.media.frames import Frame, Size
 from mmfire.media.images import resized
@@ -147,10 +141,9 @@ class Search:
             frames, views, proposals, scene.find(views), strict=True
         ):
             pixels, size = frame.finest, frame.finest.shape[1::-1]
-            small = verify_small_boxes(small.rescaled(frame.size, size), pixels, scene, settings)
-            large = large.rescaled(view.shape[1::-1], size)
-            large = refine_plumes(large, self.is_plume, pixels, scene)
-            results.append(fuse(small, large, settings).rescaled(size, frame.size))
+            small, large = small.rescaled(frame.size, size), large.rescaled(view.shape[1::-1], size)
+            found = combine(small, large, self.is_plume, pixels, scene, settings)
+            results.append(found.rescaled(size, frame.size))
         return results
 
     def _find(self, by_frame: list[list[PackedTiles]]) -> list[list[tuple[PackedTiles, Instances]]]:

@@ -67,6 +67,17 @@ def test_a_flame_that_both_detectors_see_gets_one_box():
     np.testing.assert_allclose(found.boxes, [[400, 300, 560, 420]], atol=4)
 
 
+def test_a_clear_flame_needs_no_close_up_but_a_spot_fire_and_a_lamp_beside_it_do():
+    flame, plume = [400, 300, 560, 420], [1003, 501, 1103, 571]
+    found, shapes = search([(flame, FLAME), (plume, PLUME)])
+    assert len(shapes) == 1 and sorted(found.labels) == [FIRE, SMOKE]
+
+    spot, lamp = [1700, 900, 1712, 912], [300, 900, 312, 912]
+    found, shapes = search([(flame, FLAME), (spot, FLAME), (lamp, LAMP)])
+    assert len(shapes) == 1 + 2
+    np.testing.assert_allclose(found.boxes[found.scores > 0.5], [flame, spot], atol=4)
+
+
 @pytest.mark.parametrize(("colour", "reported"), [(FLAME, 9), (LAMP, 0)])
 def test_boxes_beyond_the_last_close_up_share_the_verdict_of_the_others(colour, reported):
     found, shapes = search([([x, 500, x + 12, 512], colour) for x in range(100, 1900, 200)])
