@@ -21,7 +21,7 @@ from mmfire.training.data import clips_of
 from mmfire.training.smoke import SmokeFitter
 
 SEEDS = range(4)
-RECIPE_0_2_0 = {f"train_cfg.{name}": True for name in ("bagging", "disturb", "distant")}
+RECIPE_0_2_0 = {"train_cfg.bagging": True}
 CHANGES = {
     "gmfoa_svm_plus": {},
     "0.2.0 recipe": RECIPE_0_2_0,

@@ -17,5 +17,7 @@ model = dict(
 train_cfg = dict(
     tuning=dict(weights=True),
     mining=dict(hard_share=0.5, sure_share=0.4),
+    disturb=True,
+    distant=True,
     false_alert_cost=2,
 )

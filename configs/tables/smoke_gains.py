@@ -1,10 +1,10 @@
 # What each addition to the paper's method is worth. Each "No ..." row leaves one addition out of
-# the recipe of mmfire 0.2.0, which had three more training options than gmfoa_svm_plus.py has.
+# the recipe of mmfire 0.2.0, which is gmfoa_svm_plus.py with bagging.
 
 title = "The improved SVM, and what each addition is worth"
 kind = "clips"
 options = {"data.pace": "video"}
-recipe_0_2_0 = {f"train_cfg.{name}": True for name in ("bagging", "disturb", "distant")}
+recipe_0_2_0 = {"train_cfg.bagging": True}
 cues = ["change", "colour", "contrast", "drift", "surroundings"]
 without = {
     "cues": {"model.kernels.cues": None},

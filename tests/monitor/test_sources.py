@@ -117,7 +117,7 @@ def play(folder, cameras, detector):
     return Watch(settings, [detector] * len(cameras)).run()
 
 
-def test_lasting_smoke_raises_an_alarm_but_a_puff_flicker_or_shaking_does_not(tmp_path):
+def test_lasting_smoke_raises_an_alarm_but_a_puff_flicker_or_shaking_does_not(smoke_runs, tmp_path):
     _, smoky, clear = smoke_views(size := (192, 144))
     shifts = [np.c_[np.eye(2), xy] for xy in np.random.default_rng(0).normal(0, 1.5, (50, 2))]
     clips = {
@@ -135,7 +135,7 @@ def test_lasting_smoke_raises_an_alarm_but_a_puff_flicker_or_shaking_does_not(tm
     for name, pictures in clips.items():
         save_video(tmp_path / f"{name}.mp4", pictures * 2)
     cameras = [{"name": name, "source": f"{name}.mp4"} for name in clips]
-    assert play(tmp_path, cameras, Detector(SMOKE_MODEL))
+    assert play(tmp_path, cameras, Detector(smoke_runs["gmfoa_svm_plus"] / "model.pth"))
     assert {alarm.camera for alarm in logged(tmp_path, "alarm")} == {"smoke"}
 
 
