@@ -76,6 +76,12 @@ def read_config(path: Path) -> Config:
         raise MmfireError(f"the config {path} cannot be loaded: {error}") from error
 
 
+def require_known_keys(name: str, section: Mapping[str, Any], keys: Collection[str]) -> None:
+    """Refuse a key of the config's section `name` that is not one of `keys`."""
+    if unknown := set(section) - set(keys):
+        raise MmfireError(f"{name}.{min(unknown)} is not one of {', '.join(keys)}")
+
+
 def share_data_settings(cfg: Config) -> None:
     """Give `cfg.data` to the dataloaders, which hold copies made when the base config was read."""
     for name in ("train_dataloader", "val_dataloader", "test_dataloader"):

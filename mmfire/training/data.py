@@ -20,6 +20,7 @@ from mmfire.media.frames import Frame
 from mmfire.media.images import read_image
 from mmfire.media.quality import common_kinds
 from mmfire.smoke.settings import RATE_MODES
+from mmfire.training.config import require_known_keys
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +64,7 @@ def load_data(data: Mapping[str, Any], refresh: bool = False) -> Dataset:
     """Return the labelled images. They are read once for a whole run, or again with `refresh`."""
     if refresh:
         _load.cache_clear()
-    _require_known_keys(data, _IMAGE_KEYS)
+    require_known_keys("data", data, _IMAGE_KEYS)
     paths, negatives = (tuple(as_paths(data.get(key))) for key in ("paths", "negatives"))
     return _load(paths, negatives, json.dumps(data.get("classes")))
 
@@ -90,7 +91,7 @@ def picture_kinds(images: Dataset) -> list[str]:
 
 def clips_of(data: Mapping[str, Any]) -> list[Clip]:
     """Return the clips that a config's `data` section names."""
-    _require_known_keys(data, _CLIP_KEYS)
+    require_known_keys("data", data, _CLIP_KEYS)
     if (mode := data.get("pace")) not in (None, *RATE_MODES):
         raise DataError(f"data.pace is {mode!r}, not one of {', '.join(RATE_MODES)}")
     clips = load_clips(as_paths(data["paths"]), as_paths(data.get("negatives")))
@@ -127,11 +128,6 @@ def unseen_clips(clips: Sequence[Clip], note: Mapping[str, Any]) -> list[Clip]:
         clip.scene for clip in clips if digest(clip.scene) in scenes or clip.file_digest() in files
     }
     return [clip for clip in clips if clip.scene not in seen]
-
-
-def _require_known_keys(data: Mapping[str, Any], keys: Sequence[str]) -> None:
-    if unknown := set(data) - set(keys):
-        raise DataError(f"data.{min(unknown)} is not one of {', '.join(keys)}")
 
 
 _split = lru_cache(maxsize=1)(split_dataset)  # a data set that was read again is a new key

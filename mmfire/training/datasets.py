@@ -198,12 +198,12 @@ class FireFrames(BaseDetDataset):
     METAINFO = {"classes": ("fire",), "palette": "random"}  # noqa: RUF012
 
     def __init__(self, data: dict, part: str, **options: Any) -> None:
-        self.data, self.part = data, part
+        self.data, self.split = data, part  # stored configs have the key `part`
         super().__init__(test_mode=True, **options)
 
     def load_data_list(self) -> list[dict[str, Any]]:
         """Return each image's path, size and boxes, in MMDetection's form."""
-        images: Dataset = getattr(load_split(self.data), self.part)
+        images: Dataset = getattr(load_split(self.data), self.split)
         self._metainfo["classes"] = images.classes
         return [
             {

@@ -1,7 +1,6 @@
 """Hooks for MMDetection's Runner: progress lines, checkpoints, and the start of fine-tuning."""
 
 import logging
-import math
 import time
 from pathlib import Path
 from typing import Any
@@ -23,8 +22,8 @@ from mmfire.progress import Progress
 from mmfire.renamed import registered_names
 from mmfire.training.data import data_identity, picture_kinds
 from mmfire.training.kinds import run_identity
-from mmfire.training.loop import bare_model
-from mmfire.training.work_dir import WorkDir, require_same_run
+from mmfire.training.loop import bare_model, finite_weights, require_finite_loss
+from mmfire.training.work_dir import WorkDir
 
 logger = logging.getLogger(__name__)
 
@@ -51,10 +50,7 @@ class ProgressHook(Hook):
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
         """Check this step's loss, and log the mean loss from time to time."""
-        loss = outputs["loss"].item()
-        if not math.isfinite(loss):
-            broken = [name for name, value in outputs.items() if not value.isfinite().all()]
-            raise _diverged(runner, f"the loss is {loss} ({', '.join(broken)})")
+        loss = require_finite_loss(outputs, runner.iter + 1, _divergence_advice(runner))
         self.total, self.steps = self.total + loss, self.steps + 1
         if self.progress.update(runner.iter + 1, f"loss {self.total / self.steps:.3f}"):
             self.total, self.steps = 0.0, 0
@@ -75,7 +71,7 @@ class SafeCheckpointHook(Hook):
     def before_train(self, runner: Runner) -> None:
         """Prepare the model's card, and restore the checkpoint if the run is resumed."""
         crops = runner.train_loop.dataloader.dataset
-        self.path = WorkDir(Path(runner.work_dir)).checkpoint
+        self.folder = WorkDir(Path(runner.work_dir))
         self.identity = run_identity(runner.cfg, data_identity(crops.split), runner.world_size)
         self.card = ModelCard(
             safe_config(runner.cfg.model),  # now, so that a config it refuses costs no training
@@ -85,7 +81,7 @@ class SafeCheckpointHook(Hook):
             scales=crops.scales,
         )
         self.saved_at = self.started = time.monotonic()
-        if runner.cfg.get("resume") and self.path.exists():
+        if runner.cfg.get("resume") and self.folder.checkpoint.exists():
             self._restore(runner)
 
     def after_train_iter(
@@ -100,11 +96,8 @@ class SafeCheckpointHook(Hook):
             self.saved_at = time.monotonic()
 
     def _save(self, runner: Runner, step: int) -> None:
-        weights = bare_model(runner).state_dict()
-        if not all(tensor.isfinite().all() for tensor in weights.values()):
-            raise _diverged(runner, "the weights are no longer numbers")
         state = {
-            "state_dict": weights,
+            "state_dict": finite_weights(bare_model(runner), step, _divergence_advice(runner)),
             "identity": self.identity,
             "step": step,
             "seconds": time.monotonic() - self.started,
@@ -112,18 +105,17 @@ class SafeCheckpointHook(Hook):
             "schedulers": [scheduler.state_dict() for scheduler in runner.param_schedulers or ()],
         }
         runner.call_hook("before_save_checkpoint", checkpoint=state)  # EMAHook adds its average
-        ModelFile(self.card, state.pop("state_dict"), state).save(self.path)
+        ModelFile(self.card, state.pop("state_dict"), state).save(self.folder.checkpoint)
 
     def _restore(self, runner: Runner) -> None:
-        saved = ModelFile.load(self.path)
+        saved = self.folder.read_checkpoint(self.identity)
         state = {**(saved.progress or {}), "state_dict": saved.weights}
-        require_same_run(self.path, state.get("identity", {}), self.identity)
         note = saved.card.training
         if note["steps"] != runner.max_iters:  # the batch size follows the device
             batch_size = note["crops"] // note["steps"] // runner.world_size
             raise TrainingError(
-                f"cannot resume {self.path} on this device: that run took {batch_size} crops a "
-                f"step, on {note['hardware']}"
+                f"cannot resume {self.folder.checkpoint} on this device: that run took "
+                f"{batch_size} crops a step, on {note['hardware']}"
             )
         runner.call_hook("after_load_checkpoint", checkpoint=state)
         bare_model(runner).load_state_dict(state["state_dict"])
@@ -201,9 +193,8 @@ def _training_note(runner: Runner) -> dict[str, Any]:
     }
 
 
-def _diverged(runner: Runner, symptom: str) -> TrainingError:
+def _divergence_advice(runner: Runner) -> str:
     advice = "a lower learning rate (--cfg-options optim_wrapper.optimizer.lr=...)"
     if runner.train_loop.precision == "fp16":  # its numbers overflow above 65504
         advice += ", or with train_cfg.precision=fp32"
-    step = runner.iter + 1
-    return TrainingError(f"training diverged at step {step}: {symptom}. Start again with {advice}")
+    return advice

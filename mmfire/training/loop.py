@@ -6,6 +6,7 @@ A step depends only on the seed and the step's number, so a resumed run is exact
 import logging
 import math
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -167,6 +168,23 @@ def bare_model(runner: Runner) -> nn.Module:
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 
+def require_finite_loss(losses: Mapping[str, Tensor], step: int, advice: str) -> float:
+    """Return the total, `losses["loss"]`. If it is not a number, stop the run with `advice`."""
+    loss = losses["loss"].item()
+    if not math.isfinite(loss):
+        broken = [name for name, value in losses.items() if not value.isfinite().all()]
+        raise _diverged(step, f"the loss is {loss} ({', '.join(broken)})", advice)
+    return loss
+
+
+def finite_weights(model: nn.Module, step: int, advice: str) -> dict[str, Tensor]:
+    """Return the weights to save. If any is not a number, stop the run with `advice`."""
+    weights = model.state_dict()
+    if not all(tensor.isfinite().all() for tensor in weights.values()):
+        raise _diverged(step, "the weights are no longer numbers", advice)
+    return weights
+
+
 def choose_batch_size(device: torch.device, cpu_batch_size: int, crops: int, side: int) -> int:
     """Return the batch size for a run of so many `crops`, each `side` pixels square.
 
@@ -194,3 +212,7 @@ def _scale_learning_rate(runner: Runner, batch_ratio: float) -> None:
         optimizer["lr"] *= math.sqrt(batch_ratio)
         notice = "The batch is %g times as large as on a CPU, so the learning rate is %.2g."
         logger.info(notice, batch_ratio, optimizer["lr"])
+
+
+def _diverged(step: int, symptom: str, advice: str) -> TrainingError:
+    return TrainingError(f"training diverged at step {step}: {symptom}. Start again with {advice}")

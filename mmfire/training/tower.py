@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 from mmdet.registry import MODELS
-from mmengine.config import Config
 from mmengine.optim import OptimWrapper
 from torch.utils.data import DataLoader
 
@@ -24,14 +23,16 @@ from mmfire.model_file import ModelCard, ModelFile
 from mmfire.model_file.storage import as_tensors
 from mmfire.models.tower import TowerDetector
 from mmfire.progress import Progress
+from mmfire.training.config import require_known_keys
 from mmfire.training.data import clips_note
 from mmfire.training.kinds import run_identity
-from mmfire.training.loop import choose_worker_count
+from mmfire.training.loop import choose_worker_count, finite_weights, require_finite_loss
 from mmfire.training.run import ClipTrainer
-from mmfire.training.work_dir import require_same_run
 
 logger = logging.getLogger(__name__)
 
+_TRAIN_KEYS = ("steps", "batch_size", "crop", "lr", "load_from")
+_ADVICE = "a lower learning rate (--cfg-options train_cfg.lr=...)"
 _STEPS_PER_CHECKPOINT = 250
 _MOST_PIXELS = 3_000_000_000  # of all training pictures, which stay in memory: 9 GB
 
@@ -50,7 +51,9 @@ class TowerTrainer(ClipTrainer):
         """Train the change network, from `train_cfg.load_from` if that names a tower model."""
         cfg, started = self.cfg, time.monotonic()
         config = cfg.to_dict()["model"]
-        _require_known_settings(cfg)
+        require_known_keys("model", cfg.model, ("type", "widths", "frame_size", "test_cfg"))
+        require_known_keys("model.test_cfg", cfg.model.test_cfg, TowerSettings.__dataclass_fields__)
+        require_known_keys("train_cfg", cfg.train_cfg, _TRAIN_KEYS)
         torch.manual_seed(cfg.randomness.seed)
         model = MODELS.build(config)
         kept = _load_starting_model(model, cfg.train_cfg.load_from)
@@ -70,7 +73,8 @@ class TowerTrainer(ClipTrainer):
         )
         self._optimise(model.to(choose_device(cfg.get("device"))), crops, card)
         note["seconds"] = round(time.monotonic() - started, 1)
-        weights = {name: w.numpy(force=True) for name, w in model.state_dict().items()}
+        tensors = finite_weights(model, cfg.train_cfg.steps, _ADVICE)
+        weights = {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
         return ModelFile(card, {**kept, **weights, CHANGE_GRAPH: _as_onnx(model.cpu())})
 
     def _read(self, frame_size: int) -> Sequence[FrameSequence]:
@@ -95,10 +99,9 @@ class TowerTrainer(ClipTrainer):
         wrapper = OptimWrapper(optimiser, clip_grad={"max_norm": 2})
         first, resumed = 0, bool(self.cfg.get("resume")) and self.folder.checkpoint.exists()
         if resumed:
-            checkpoint = ModelFile.load(self.folder.checkpoint)
-            state = as_tensors(checkpoint.progress or {})
-            require_same_run(self.folder.path, state.get("identity", {}), self.identity)
-            model.load_state_dict(as_tensors(checkpoint.weights))
+            checkpoint = self.folder.read_checkpoint(self.identity)
+            state = checkpoint.progress or {}
+            model.load_state_dict(checkpoint.weights)
             optimiser.load_state_dict(state["optimiser"])
             first = state["step"]
         start = settings.load_from
@@ -109,11 +112,9 @@ class TowerTrainer(ClipTrainer):
         progress = Progress("Step", settings.steps)
         for step, (inputs, labels) in enumerate(batches, first + 1):
             optimiser.param_groups[0]["lr"] = settings.lr * _one_cycle(step / (settings.steps + 1))
-            loss = float(
-                model.train_step({"inputs": inputs, "labels": labels}, wrapper)["loss"].detach()
-            )
-            if not np.isfinite(loss):
-                raise TrainingError(f"the loss is not a number at step {step}; lower train_cfg.lr")
+            total, losses = model.parse_losses(model(inputs.to(device), labels.to(device)))
+            loss = require_finite_loss(losses, step, _ADVICE)
+            wrapper.update_params(total)
             progress.update(step, f"loss {loss:.3f}")
             if step % _STEPS_PER_CHECKPOINT == 0:
                 state = {
@@ -121,23 +122,13 @@ class TowerTrainer(ClipTrainer):
                     "optimiser": optimiser.state_dict(),
                     "step": step,
                 }
-                ModelFile(card, model.state_dict(), state).save(self.folder.checkpoint)
+                weights = finite_weights(model, step, _ADVICE)
+                ModelFile(card, weights, state).save(self.folder.checkpoint)
 
 
 def _one_cycle(done: float) -> float:
     """A share of the learning rate: it rises for a tenth of the run, then falls as a cosine."""
     return float(min(10 * done, (1 + np.cos(np.pi * max(0, done - 0.1) / 0.9)) / 2))
-
-
-def _require_known_settings(cfg: Config) -> None:
-    known = {
-        "model": {"type", "widths", "frame_size", "test_cfg"},
-        "model.test_cfg": set(TowerSettings.__dataclass_fields__),
-        "train_cfg": {"steps", "batch_size", "crop", "lr", "load_from"},
-    }
-    for name, section in zip(known, (cfg.model, cfg.model.test_cfg, cfg.train_cfg), strict=True):
-        if unknown := set(section) - known[name]:
-            raise TrainingError(f"{name} has no setting {', '.join(sorted(unknown))}")
 
 
 def _load_starting_model(model: TowerDetector, source: str | Path | None) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from mmengine.config import Config
 
 from mmfire.errors import TrainingError
 from mmfire.files import copy_file, write_text
+from mmfire.model_file.storage import ModelFile, as_tensors
 
 logger = logging.getLogger(__name__)
 
@@ -85,11 +86,18 @@ class WorkDir:
             raise TrainingError(f"{self.record} has an unknown format version; upgrade mmfire")
         return record
 
+    def read_checkpoint(self, identity: Mapping[str, str]) -> ModelFile:
+        """Return the checkpoint, with tensors for its arrays. It must be of this same run."""
+        saved = ModelFile.load(self.checkpoint)
+        weights, progress = as_tensors((saved.weights, saved.progress or {}))
+        _require_same_run(self.checkpoint, progress.get("identity", {}), identity)
+        return ModelFile(saved.card, weights, progress)
+
     def finished_record(self, identity: Mapping[str, str]) -> dict[str, Any] | None:
         """Return the record of this same run, if there is nothing left to resume."""
         record = self.read_record() if self.model.exists() else None
         if record:
-            require_same_run(self.path, record["identity"], identity)
+            _require_same_run(self.path, record["identity"], identity)
             logger.info("The run in %s is already finished.", self.path)
         return record
 
@@ -110,7 +118,7 @@ def is_same_file(first: Path, second: Path) -> bool:
     return first.resolve() == second.resolve()
 
 
-def require_same_run(path: Path, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+def _require_same_run(path: Path, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     """Refuse to resume the run at `path` if its identity differs from the present one."""
     if changed := [name for name in now if before.get(name) != now[name]]:
         raise TrainingError(f"cannot resume {path}: that run had other {', '.join(changed)}")

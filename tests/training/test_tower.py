@@ -80,6 +80,13 @@ def test_a_resumed_run_ends_with_the_same_weights(slow_clips, tmp_path, monkeypa
     assert all(np.array_equal(whole[name], cut[name]) for name in whole)
 
 
+@pytest.mark.parametrize(("steps", "symptom"), [(1, "the weights are"), (2, "the loss is nan")])
+def test_a_run_that_diverges_saves_no_model(slow_clips, tmp_path, capsys, steps, symptom):
+    assert train(slow_clips, tmp_path, f"train_cfg.steps={steps}", "train_cfg.lr=1e999") == 2
+    assert f"diverged at step {steps}: {symptom}" in capsys.readouterr().err
+    assert not (tmp_path / "model.pth").exists()
+
+
 def test_fine_tuning_starts_from_the_bundled_weights(slow_clips, tmp_path):
     options = "train_cfg.steps=2", "train_cfg.lr=1e-4", "train_cfg.load_from=smoke"
     assert train(slow_clips, tmp_path, *options) == 0
