@@ -76,6 +76,7 @@ class History:
     def __init__(self) -> None:
         self.times: list[float] = []
         self.pictures: list[TonedPicture] = []
+        self._reference = np.zeros(0)  # the `_ground_rows` of the last picture
 
     def add(
         self, pixels: np.ndarray, time: float
@@ -85,12 +86,14 @@ class History:
         There are no earlier pictures at first, after a long break, or when the view has changed.
         The result is None if the same view was added less than about a minute ago.
         """
-        aligned = self._aligned(pixels) if self.times and time >= self.times[-1] else None
-        if aligned is None:
-            self.times, self.pictures, aligned = [], [], pixels
+        # Even a frame that comes too soon is compared, so that a new view is noticed at once.
+        shift = self._shift(pixels) if self.times and time >= self.times[-1] else None
+        if shift is None:
+            self.times, self.pictures, shift = [], [], (0, 0)
         elif time - self.times[-1] < _SHORTEST_LAG:
             return None
-        picture = TonedPicture.of(aligned.copy())  # a caller may reuse its array
+        picture = TonedPicture.of(_shifted(pixels, *shift))
+        self._reference = _ground_rows(picture.pixels)
         earlier = [self.pictures[index] for index in lagged(self.times, time)]
         self.times.append(time)
         self.pictures.append(picture)
@@ -98,19 +101,24 @@ class History:
             del self.times[0], self.pictures[0]
         return picture, earlier
 
-    def _aligned(self, pixels: np.ndarray) -> np.ndarray | None:
+    def _shift(self, pixels: np.ndarray) -> tuple[float, float] | None:
+        """The x and y that align a picture with the last one, or None if it shows another view."""
         if pixels.shape != self.pictures[-1].pixels.shape:
             return None
         size, rows = pixels.shape[1::-1], _ground_rows(pixels)
         if min(rows.shape) < 8:
             return None
-        (x, y), match = cv2.phaseCorrelate(rows, _ground_rows(self.pictures[-1].pixels))
-        if not (match >= _LEAST_MATCH and max(abs(x), abs(y)) <= _MOST_SHIFT * max(size)):
-            return None
-        if max(abs(x), abs(y)) < _LEAST_SHIFT:
-            return pixels
-        shift = np.array([[1, 0, x], [0, 1, y]])
-        return cv2.warpAffine(pixels, shift, size, borderMode=cv2.BORDER_REPLICATE)
+        (x, y), match = cv2.phaseCorrelate(rows, self._reference)
+        is_same_view = match >= _LEAST_MATCH and max(abs(x), abs(y)) <= _MOST_SHIFT * max(size)
+        return (x, y) if is_same_view else None
+
+
+def _shifted(pixels: np.ndarray, x: float, y: float) -> np.ndarray:
+    """Always a new array, because a caller may reuse its own."""
+    if max(abs(x), abs(y)) < _LEAST_SHIFT:
+        return pixels.copy()
+    shift = np.array([[1, 0, x], [0, 1, y]])
+    return cv2.warpAffine(pixels, shift, pixels.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
 
 
 def _ground_rows(pixels: np.ndarray) -> np.ndarray:

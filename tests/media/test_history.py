@@ -44,6 +44,13 @@ def test_another_view_or_a_jump_in_time_has_no_earlier_pictures(pixels, time):
     assert history.add(pixels, time)[1] == []
 
 
+def test_another_view_is_noticed_within_the_minute():
+    history = History()
+    history.add(VIEW, 0)
+    assert history.add(VIEW, 1) is None
+    assert history.add(OTHER_VIEW, 2)[1] == [] and history.times == [2]
+
+
 def test_shake_and_exposure_are_taken_out_and_a_new_patch_is_not():
     history = History()
     history.add(VIEW, 0)
