@@ -1,4 +1,4 @@
-"""Box geometry in NumPy. A box is x1, y1, x2, y2 in pixels, and its width is x2 - x1."""
+"""Boxes and their scores in NumPy. A box is x1, y1, x2, y2 in pixels, and its width is x2 - x1."""
 
 import numpy as np
 
@@ -30,6 +30,12 @@ def ious(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     shared = intersections(first, second)
     union = areas(first)[:, None] + areas(second)[None] - shared
     return np.divide(shared, union, out=np.zeros_like(shared), where=union > 0)
+
+
+def logit(scores: np.ndarray, eps: float = 1e-6) -> np.ndarray:
+    """The logarithm of the odds of each score. Scores are first clipped to [eps, 1 - eps]."""
+    scores = scores.clip(eps, 1 - eps)
+    return np.log(scores / (1 - scores))
 
 
 def soft_nms(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmfire.boxes import intersections
+from mmfire.boxes import intersections, logit
 from mmfire.data.dataset import Sample
 from mmfire.evaluation.metrics import Evaluation
 from mmfire.inference.tiling import with_odds
@@ -191,12 +191,7 @@ def _source_weights(samples: Sequence[Sample]) -> np.ndarray:
 
 def _smoothly_above(scores: np.ndarray) -> np.ndarray:
     """(N, G) `scores >= _GRID`, with a soft step in place of the hard one."""
-    return 1 / (1 + np.exp((_logit(_GRID) - _logit(scores)[:, None]) / _SMOOTHING))
-
-
-def _logit(scores: np.ndarray) -> np.ndarray:
-    scores = scores.clip(1e-6, 1 - 1e-6)
-    return np.log(scores / (1 - scores))
+    return 1 / (1 + np.exp((logit(_GRID) - logit(scores)[:, None]) / _SMOOTHING))
 
 
 def _peak(scores: np.ndarray) -> float:

@@ -19,7 +19,7 @@ from mmfire.inference.detector import Detector
 from mmfire.inference.drawing import picture_path
 from mmfire.inference.result import FrameResult
 from mmfire.inference.writers import LabelWriter, is_annotated_copy, save_annotated
-from mmfire.media.files import is_video, list_sources
+from mmfire.media.files import absolute_path, is_video, list_sources
 
 if TYPE_CHECKING:
     from mmfire.flight.summary import Flight
@@ -59,8 +59,8 @@ def list_inputs(sources: Sequence[Path]) -> dict[Path, Path]:
     ]
     if copies := len(found) - len(files):
         logger.info("Left out %s that --save wrote earlier.", plural(copies, "file"))
-    folders = [_absolute(source if source.is_dir() else source.parent) for source in sources]
-    return dict(zip(files, map(Path, short_names(map(_absolute, files), folders)), strict=True))
+    folders = [absolute_path(source if source.is_dir() else source.parent) for source in sources]
+    return dict(zip(files, map(Path, short_names(map(absolute_path, files), folders)), strict=True))
 
 
 class BatchInference:
@@ -181,11 +181,6 @@ def _assumptions(grounds: GroundFinder, flight: "Flight", detector: Detector) ->
             "several directions gave its height. In hills, --dem gives more exact places."
         )
     return [*notes, "The error radius is meant to hold the fire at least 95 times in 100."]
-
-
-def _absolute(path: Path) -> Path:
-    """Without "..", but with links left as they are."""
-    return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def _copy_paths(folder: Path, names: dict[Path, Path]) -> dict[Path, Path]:

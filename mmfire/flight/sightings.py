@@ -18,7 +18,7 @@ from mmfire.flight.positions import Located
 from mmfire.inference.hot_spots import HOT_SPOT
 from mmfire.inference.result import Detection, FrameResult, seconds
 from mmfire.inference.tracking import Track, Tracker, as_fractions
-from mmfire.maps.geometry import Place
+from mmfire.maps.geometry import EARTH_RADIUS, Place
 from mmfire.media.files import is_video
 from mmfire.media.motion import camera_motion, thumbnail
 from mmfire.model_file.card import class_meaning
@@ -31,7 +31,7 @@ _MOST_MISFIT = 11.8  # chi-squared with two degrees of freedom, at 99.7%
 _MOST_LINES, _MOST_CANDIDATES = 8, 4
 _SAME_VIEW = math.cos(math.radians(3))
 _LOST_AFTER, _LOST_AFTER_IF_ALIGNED = 2, 10  # seconds
-_EARTH_RADIUS, _CELL, _LONGEST_REACH = 6_371_000, 400, 1000  # metres
+_CELL, _LONGEST_REACH = 400, 1000  # metres
 
 
 @dataclass(eq=False)
@@ -332,8 +332,8 @@ def _moved(box: np.ndarray, homography: np.ndarray) -> np.ndarray:
 def _in_space(place: Place) -> tuple[float, float, float]:
     """Metres from the Earth's centre. Unlike degrees, these have no seam and no poles."""
     lat, lon = math.radians(place.lat), math.radians(place.lon)
-    from_axis = _EARTH_RADIUS * math.cos(lat)
-    return from_axis * math.cos(lon), from_axis * math.sin(lon), _EARTH_RADIUS * math.sin(lat)
+    from_axis = EARTH_RADIUS * math.cos(lat)
+    return from_axis * math.cos(lon), from_axis * math.sin(lon), EARTH_RADIUS * math.sin(lat)
 
 
 def _cells(place: Place) -> Iterator[tuple[int, ...]]:

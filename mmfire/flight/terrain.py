@@ -15,13 +15,12 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
 from mmfire.errors import MmfireError
-from mmfire.maps.geometry import LocalPlane
+from mmfire.maps.geometry import EARTH_RADIUS, LocalPlane
 
 _LONGEST_RAY = 6000  # metres
 _WINDOW_STEP = 1000  # metres; drones this close together share one window of the file
 _MOST_CELLS = 2560  # along each side of a window; a finer file is averaged down to this
 _LOWEST, _HIGHEST = -500, 9000  # metres; other values mark missing data
-_EARTH_RADIUS = 6_371_000
 _FEET = {"ft", "foot", "feet", "us-ft", "ftus", "us survey foot"}
 # Distances along a ray at which it is tested: steps of 2 m nearby, and of 1.5% further away.
 _STEPS = np.concatenate([np.arange(0, 130, 2), np.geomspace(130, _LONGEST_RAY, 256)])
@@ -57,7 +56,7 @@ class Surface:
         for first in range(0, len(_STEPS) - 1, 64):
             steps = _STEPS[first : first + 65]
             points = starts[active, None] + steps[:, None] * directions[active, None]
-            curvature = (points[..., :2] ** 2).sum(axis=2) / (2 * _EARTH_RADIUS)
+            curvature = (points[..., :2] ** 2).sum(axis=2) / (2 * EARTH_RADIUS)
             clearance = points[..., 2] + curvature - self.heights(points[..., :2])
             ended = (clearance <= 0).any(axis=1)
             after = (clearance[ended] <= 0).argmax(axis=1)

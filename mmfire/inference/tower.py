@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from mmfire.boxes import clip, intersections
+from mmfire.boxes import clip, intersections, logit
 from mmfire.errors import ModelError
 from mmfire.inference.backend import Instances, require_finite
 from mmfire.inference.openvino_backend import CompiledGraph, graph_from_bytes
@@ -35,6 +35,7 @@ _EXTENT = 3.0  # a plume's box holds the cells that are less than this below the
 _HYSTERESIS = 1.5  # added for a plume that is reported already, so that it raises only one alarm
 _LEAST_APPEARANCE = -0.9  # a smoke box that scores less adds nothing to the change network's logit
 _LOWEST_REPORTED = -3.0
+_EPS = 1e-4  # keeps the appearance model's logits within about 9 of zero
 _FLICKER = 1.5  # of a change channel; about twelve grey levels
 _DAYLIGHT = 70  # the mean grey level
 _NOTHING = Instances(np.zeros((0, 4)), np.zeros(0), np.zeros(0, int))
@@ -140,7 +141,7 @@ class TowerPredictor:
         """The appearance model's flames and smoke, with logits that are 0 at its thresholds."""
         thresholds = self.appearance.card.class_thresholds
         found = self.appearance(frame, thresholds)
-        logits = _logit(found.scores) - _logit(thresholds)[found.labels]
+        logits = logit(found.scores, _EPS) - logit(thresholds, _EPS)[found.labels]
         labels = self.labels[found.labels]
         return Instances(found.boxes, logits, labels).select(labels >= 0)
 
@@ -169,11 +170,11 @@ class TowerPredictor:
     def _plumes(self, change: np.ndarray, seen: Instances, size: tuple[int, int]) -> Instances:
         """Boxes round the cells where smoke grows. Cells that also look like smoke score higher."""
         support = np.zeros_like(change)
-        for box, logit, label in zip(*seen, strict=True):
+        for box, score, label in zip(*seen, strict=True):
             if label == _SMOKE:
                 x1, y1, x2, y2 = (box.clip(0) / STRIDE).astype(int)
                 cells = support[y1 : y2 + 1, x1 : x2 + 1]
-                np.maximum(cells, logit - _LEAST_APPEARANCE, out=cells)
+                np.maximum(cells, score - _LEAST_APPEARANCE, out=cells)
         margins = change + support - self.settings.change_threshold
         count, groups, extents, _ = cv2.connectedComponentsWithStats(
             (margins > -_EXTENT).view("u1")
@@ -212,11 +213,6 @@ def _touches(found: Instances, earlier: Instances, least_score: float) -> np.nda
     """Whether each box touches an earlier one of its class that has at least this score."""
     alike = (found.labels[:, None] == earlier.labels) & (earlier.scores >= least_score)
     return ((intersections(found.boxes, earlier.boxes) > 0) & alike).any(axis=1)
-
-
-def _logit(scores: np.ndarray) -> np.ndarray:
-    scores = scores.clip(1e-4, 1 - 1e-4)
-    return np.log(scores / (1 - scores))
 
 
 def with_appearance(tower: ModelFile, exported: bytes) -> ModelFile:

@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 if TYPE_CHECKING:
     from pyproj import Geod
 
+EARTH_RADIUS = 6_371_000  # metres, on average
+
 _NARROWEST_CROSSING = 3  # standard deviations by which two bearings must differ from parallel
 _MOST_MISS = 3.5  # standard deviations by which a bearing may miss the crossing
 

@@ -42,6 +42,11 @@ def natural_key(path: Path | str) -> list[int | str]:
     return pieces
 
 
+def absolute_path(path: Path) -> Path:
+    """The full path without "..". Unlike `Path.resolve`, it keeps the names of links."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
 def is_image(path: Path) -> bool:
     """Whether the suffix is that of an image other than camera RAW."""
     return path.suffix.lower() in IMAGE_SUFFIXES

@@ -44,11 +44,6 @@ class CameraMotion:
         common, _ = cv2.intersectConvexConvex(self._corners, _UNIT_SQUARE)
         return float(np.clip(common / max(1, cv2.contourArea(self._corners)), 0, 1))
 
-    def in_pixels(self, size: tuple[int, int]) -> np.ndarray:
-        """The (3, 3) homography for frames of this width and height, as OpenCV's warps take it."""
-        scale = _to_pixels(size)
-        return scale @ self.homography @ np.linalg.inv(scale)
-
     @property
     def _corners(self) -> np.ndarray:
         return cv2.perspectiveTransform(_UNIT_SQUARE[None], self.homography)[0]

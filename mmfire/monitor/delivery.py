@@ -12,7 +12,6 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import datetime, timedelta, timezone
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,7 +34,7 @@ FORMAT_VERSION = 1  # of delivered.json
 
 _TIMEOUT = 10  # seconds for a whole request
 _TICK, _FIRST_PAUSE, _LONG_PAUSE, _LONGEST_PAUSE = 0.05, 0.5, 4, 30  # seconds
-_GIVEN_UP_AFTER = timedelta(days=1)
+_GIVEN_UP_AFTER = 24 * 3600  # seconds
 _MOST_UNFINISHED_CALLS = 16  # to one Apprise service
 WEBHOOK_VERSION = 1  # new keys and kinds do not raise it, since receivers may check it
 _KINDS_OF_VERSION_1 = ("alarm", "alarm_ended", "blind", "blind_ended")
@@ -279,8 +278,7 @@ class DeliveryWorker:
             self.destination.send(event, None)
 
     def _has_expired(self, event: Event) -> bool:
-        age = datetime.now(timezone.utc) - datetime.fromisoformat(event.time)
-        return event.number in self.progress.passed_over and age > _GIVEN_UP_AFTER
+        return event.number in self.progress.passed_over and event.age > _GIVEN_UP_AFTER
 
 
 class DeliveryQueue:

@@ -25,7 +25,9 @@ def test_a_turn_and_a_zoom_are_measured():
     turned = cv2.warpAffine(view(0), matrix, (320, 240))
     motion = camera_motion(thumbnail(view(0)), thumbnail(turned))
     corners = np.array([[0, 0, 1], [320, 240, 1]]).T
-    np.testing.assert_allclose(motion.in_pixels((320, 240))[:2] @ corners, matrix @ corners, atol=1)
+    scale = np.diag([320, 240, 1])
+    moved = scale @ motion.homography @ np.linalg.inv(scale) @ corners
+    np.testing.assert_allclose(moved[:2], matrix @ corners, atol=1)
 
 
 def test_other_ground_and_a_blank_view_have_no_match():

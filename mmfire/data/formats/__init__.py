@@ -9,7 +9,6 @@ If `unsupported.py` lists the format, remove it there. A new file suffix goes in
 `LABEL_SUFFIXES`. `tests/data/exporters.py` writes the same boxes in each format for the tests.
 """
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -25,7 +24,7 @@ from mmfire.data.formats.unsupported import LABEL_SUFFIXES, unsupported_format
 from mmfire.data.formats.yolo import YAML_SUFFIXES, dataset_folder
 from mmfire.data.inspection import Inspector
 from mmfire.errors import DataError
-from mmfire.media.files import is_image, is_side_file, list_files
+from mmfire.media.files import absolute_path, is_image, is_side_file, list_files
 
 # Of several formats in one folder, the first is read. Drawn boxes come before those from masks.
 FORMATS = (
@@ -46,7 +45,7 @@ _Found = dict[LabelFormat, list[Path]]
 
 def root_of(path: Path) -> Path:
     """The folder that holds the images of the data set that `path` names."""
-    path = _absolute(path)
+    path = absolute_path(path)
     if not path.exists():
         raise DataError(f"{path} does not exist")
     if path.is_dir():
@@ -64,7 +63,7 @@ def root_of(path: Path) -> Path:
 
 def read_labels(path: Path, inspector: Inspector) -> Dataset:
     """Read a data set from its folder, its data.yaml, or the one file that lists its images."""
-    path, root = _absolute(path), root_of(path)
+    path, root = absolute_path(path), root_of(path)
     settings = path if path.is_file() and path.suffix.lower() in YAML_SUFFIXES else None
     layout = Layout(root, path if path.is_file() and not settings else None, settings)
     found = {form: files for form in FORMATS if (files := form.find(layout))}
@@ -89,7 +88,7 @@ def read_labels(path: Path, inspector: Inspector) -> Dataset:
 
 def read_negatives(folder: Path, inspector: Inspector) -> Dataset:
     """Read a folder of images that the user says show no fire."""
-    folder = _absolute(folder)
+    folder = absolute_path(folder)
     files = list_files(folder) if folder.is_dir() else []
     if not any(map(is_image, files)):
         raise DataError(f"{folder} is not a folder with images in it")
@@ -178,7 +177,3 @@ def _why_unreadable(path: Path, layout: Layout) -> str:
         f"{unknown}{formats} If the labels are in a neighbouring folder, give the folder that "
         "holds both. If none of the images shows fire, give the folder with --negatives."
     )
-
-
-def _absolute(path: Path) -> Path:
-    return Path(os.path.normpath(path.absolute()))  # unlike resolve(), it keeps the names of links
