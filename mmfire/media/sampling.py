@@ -10,8 +10,9 @@ from mmfire.media.frames import Frame, SkippedFrame, UnreadFrame
 from mmfire.media.motion import camera_motion, thumbnail
 
 # Seconds between sampled frames. Fire changes under a hovering camera too. The longest gap is a
-# little over a second, which is how far apart most drones put their key frames.
-SHORTEST_GAP, LONGEST_GAP = 0.24, 1.1
+# little over two seconds, since most cameras put their key frames one or two seconds apart.
+SHORTEST_GAP, _LONGEST_GAP = 0.24, 2.1
+_TIME_LAPSE = 0.55  # seconds for each frame, above which no frame is skipped
 _LEAST_OVERLAP = 0.8  # so each piece of ground is in five sampled frames
 
 
@@ -21,8 +22,14 @@ class _View(NamedTuple):
 
     def reaches(self, later: "_View") -> bool:
         """Whether the frames between the two can be skipped."""
-        soon = 0 <= later.frame.seconds - self.frame.seconds <= LONGEST_GAP
+        first, second = self.frame, later.frame
+        soon = gap_is_short(second.seconds - first.seconds, second.number - first.number)
         return soon and overlap_is_enough(self.thumbnail, later.thumbnail)
+
+
+def gap_is_short(seconds: float, frames: int) -> bool:
+    """Whether two frames that are this far apart may be the only ones sampled."""
+    return 0 <= seconds <= min(_LONGEST_GAP, _TIME_LAPSE * frames)
 
 
 def overlap_is_enough(first: np.ndarray, second: np.ndarray) -> bool:

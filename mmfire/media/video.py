@@ -27,7 +27,7 @@ from mmfire.media.files import check_readable
 from mmfire.media.frames import UNTIMED_FPS, Frame, Size, SkippedFrame
 from mmfire.media.images import MAX_PIXELS
 from mmfire.media.motion import thumbnail
-from mmfire.media.sampling import LONGEST_GAP, SHORTEST_GAP, overlap_is_enough
+from mmfire.media.sampling import SHORTEST_GAP, gap_is_short, overlap_is_enough
 from mmfire.media.truncation import CutKeyFrameDetector, ends_midway
 
 # FFmpeg goes by content, and would follow a playlist named clip.avi to other files and hosts.
@@ -254,7 +254,7 @@ class _SparseDecoder(_Decoder):
             start = group[0].pts if group[0].is_keyframe else start
             ends = not following or following[0].is_keyframe
             next_key = None
-            if following and ends and group[0].is_keyframe and self._dense(group[0], following[0]):
+            if following and ends and group[0].is_keyframe and self._dense(group, following[0]):
                 key, next_key = key or self._key(group[0]), self._key(following[0])
             if key and next_key and overlap_is_enough(key[1], next_key[1]):
                 yield DecodedFrame(key[0], False)
@@ -290,8 +290,9 @@ class _SparseDecoder(_Decoder):
     def _seconds(self, first: av.Packet, second: av.Packet) -> float:
         return ((second.pts or 0) - (first.pts or 0)) * self.tick
 
-    def _dense(self, first: av.Packet, second: av.Packet) -> bool:
-        return 0 < self._seconds(first, second) <= LONGEST_GAP
+    def _dense(self, group: list[av.Packet], next_key: av.Packet) -> bool:
+        seconds = self._seconds(group[0], next_key)
+        return seconds > 0 and gap_is_short(seconds, len(group))
 
     def _key(self, packet: av.Packet) -> tuple[av.VideoFrame, np.ndarray] | None:
         """The picture of a key frame and its thumbnail, if it decodes whole."""

@@ -36,8 +36,8 @@ def test_sampling_keeps_numbers_times_and_pixels_and_follows_speed(tmp_path, nam
     every, sampled = list(read_video(video)), list(sample_video(video))
     assert [(f.number, f.time) for f in sampled] == [(f.number, f.time) for f in every]
     numbers = kept(sampled)
-    assert numbers[0] == 0 and numbers[-1] == 149 and len(numbers) <= 14
-    assert np.diff(numbers).max() <= 33 and np.diff(lefts[numbers]).max() <= 0.22 * WIDTH
+    assert numbers[0] == 0 and numbers[-1] == 149 and len(numbers) <= 12
+    assert np.diff(numbers).max() <= 63 and np.diff(lefts[numbers]).max() <= 0.22 * WIDTH
     for number in numbers:
         size = every[number].size
         np.testing.assert_array_equal(sampled[number].pixels(size), every[number].pixels(size))
