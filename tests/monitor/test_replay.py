@@ -50,10 +50,15 @@ def test_pictures_a_minute_apart_raise_an_alarm_without_a_manifest(confirm_frame
     assert result["median_seconds_to_alarm"] == delay
 
 
-def test_the_command_with_a_smoke_model(clips, smoke_runs, capsys):
-    model = smoke_runs["gmfoa_svm_plus"] / "model.pth"
+@pytest.mark.parametrize(
+    ("config", "most_missed", "most_false"), [("gmfoa_svm", 0, 2), ("gmfoa_svm_plus", 2, 0)]
+)
+def test_the_command_with_a_smoke_model(clips, smoke_runs, capsys, config, most_missed, most_false):
+    """The paper's method finds every plume, and the improved one gives up some to stay quiet."""
+    model = smoke_runs[config] / "model.pth"
     result = run_json(capsys, "replay", clips, "--model", model, "--confirm-after", 1)
-    assert (result["events"], result["missed"]) == (6, 0) and result["false_alarms"] <= 1
+    assert result["events"] == 6 and result["missed"] <= most_missed
+    assert result["false_alarms"] <= most_false
     assert result["synthetic_data"] and result["clips_seen_in_training"]
 
 
