@@ -11,6 +11,7 @@ model = dict(
     backbone=dict(pretrained=False, norm_eval=True),
     scene_detector=dict(backbone=dict(pretrained=False, frozen_index=11)),
 )
+train_dataloader = dict(dataset=dict(repeat_share=0.4))
 optim_wrapper = dict(
     optimizer=dict(lr=1e-4),
     paramwise_cfg=dict(

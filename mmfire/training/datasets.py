@@ -44,6 +44,8 @@ class FireCrops(TorchDataset):
         size: The side of a crop, in pixels.
         count: The number of crops in the run.
         lengthen: Multiplies the count, for a model that starts without pretrained weights.
+        repeat_share: Below 1, a count that follows the data repeats the images less often. Each
+            is still shown.
         scales: The fields of the `Scales` for the model's card.
         miner: A model whose false alarms on the fire-free images are shown more often.
         scene_size: The (width, height) of the pictures for a scene detector. With it, each data
@@ -60,6 +62,7 @@ class FireCrops(TorchDataset):
         size: int | None = None,
         count: int | None = None,
         lengthen: float = 1,
+        repeat_share: float = 1,
         scales: dict[str, Any] | None = None,
         miner: str | None = None,
         scene_size: tuple[int, int] | None = None,
@@ -75,7 +78,7 @@ class FireCrops(TorchDataset):
         self.metainfo = {"classes": self.images.classes}
         self.frame_size = frame_size or choose_frame_size(self.images)
         self.size = size or choose_crop_size(self.images, self.frame_size)
-        self.count = self._choose_count(count, lengthen)
+        self.count = self._choose_count(count, lengthen, repeat_share)
         self.scales = Scales(**scales) if scales else self._learnt_scales()
         self.miner, self.scene_size, self.close_up_size = miner, scene_size, close_up_size
         meanings = {class_meaning(name) for name in scene_only if scene_size}
@@ -110,13 +113,13 @@ class FireCrops(TorchDataset):
             )
         return self._source
 
-    def _choose_count(self, given: int | None, lengthen: float) -> int:
+    def _choose_count(self, given: int | None, lengthen: float, repeat_share: float) -> int:
         shards = shard_count(self.images)
         whole_pass = self.settings.crops_per_frame * shards * -(-pass_length(self.images) // shards)
         # A larger set repeats itself more and needs fewer passes, so this grows slowly.
         usual = 100 * round(4.1 * len(self.images) ** 0.6)
         # One tiny weight can make a pass very long.
-        count = round(lengthen * (given or min(max(usual, whole_pass), 3 * usual)))
+        count = round(lengthen * (given or min(max(repeat_share * usual, whole_pass), 3 * usual)))
         if count < whole_pass and shards > 1:
             notice = "%d crops are too few to show each of the %d training images; that takes %d."
             logger.warning(notice, count, len(self.images), whole_pass)
