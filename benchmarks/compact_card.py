@@ -24,12 +24,11 @@ from mmfire.data.source_list import read_source_list
 from mmfire.evaluation.metrics import Evaluation
 from mmfire.files import copy_file
 from mmfire.media.images import read_image, resized, shrink
-from mmfire.parallel import parallel_map
 from mmfire.training.data import load_split
 
 SOURCES = CONFIGS / "compact_sources.toml"
 FAULTS = {
-    "As they are": lambda pixels: pixels,
+    "As they are": None,
     "Grey": lambda pixels: cv2.transform(pixels, np.tile([0.3, 0.59, 0.11], (3, 1))),
     "Blurred": lambda pixels: cv2.GaussianBlur(pixels, (0, 0), max(pixels.shape) / 400),
     "Too dark": lambda pixels: cv2.convertScaleAbs(pixels, alpha=0.3),
@@ -53,10 +52,10 @@ def spread(samples, count):
     return samples[:: max(1, len(samples) // count)][:count]
 
 
-def outcome(detector, samples, change=FAULTS["As they are"]):
+def outcome(detector, samples, change=None):
     """A hit must touch a true box. A false alarm of any class counts, labelled there or not."""
-    pictures = parallel_map(lambda sample: change(read_image(sample.path)), samples, threads=1)
-    candidates = [detector.candidates(pixels) for pixels in pictures]
+    pictures = (change(read_image(sample.path)) if change else sample.path for sample in samples)
+    candidates = list(detector.candidates_of(pictures))
     counts = dict.fromkeys(("burning", "hits", "fire_free", "false_alarms"), 0)
     for sample, found in zip(samples, candidates, strict=True):
         boxes = found.above(detector.class_thresholds).boxes
