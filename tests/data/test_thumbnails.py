@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
+from mmfire.data import inspection
 from mmfire.data.inspection import read_thumbnail
 from mmfire.data.loading import load_dataset
 from mmfire.media.images import read_header, read_image
@@ -32,3 +33,29 @@ def test_a_damaged_file_is_found(tmp_path, damage):
     dataset = load_dataset([], [tmp_path])
     assert [problem.file for problem in dataset.problems] == [str(tmp_path / "cut.jpg")]
     assert len(dataset) == 1
+
+
+def test_an_interrupted_check_keeps_what_it_has_decoded(tmp_path, monkeypatch):
+    paths = [save_image(tmp_path / f"{seed}.jpg", picture(64, 48, seed)) for seed in range(4)]
+    decoded = []
+
+    def read_until_the_third(path, header):
+        decoded.append(path)
+        if len(decoded) == 3:
+            raise KeyboardInterrupt
+        return read_thumbnail(path, header)
+
+    monkeypatch.setattr(inspection, "read_thumbnail", read_until_the_third)
+    with pytest.raises(KeyboardInterrupt):
+        load_dataset([], [tmp_path])
+    assert len(load_dataset([], [tmp_path])) == 4
+    assert decoded == paths[:3] + paths[2:]
+
+
+def test_each_image_gets_its_fingerprint_in_any_batch(tmp_path, monkeypatch):
+    monkeypatch.setattr(inspection, "_BATCH_BYTES", 5000)
+    paths = [save_image(tmp_path / f"{seed}.jpg", picture(64, 48, seed)) for seed in range(11)]
+    dataset = load_dataset([], [tmp_path])
+    for path, sample in zip(paths, dataset.samples, strict=True):
+        thumbnail = read_thumbnail(path, read_header(path)).ravel()
+        assert np.corrcoef(thumbnail, sample.fingerprint)[0, 1] == pytest.approx(1)
