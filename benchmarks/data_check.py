@@ -1,9 +1,10 @@
-"""`mmfire data check` on 4K frames, beside Ultralytics' scan of the same folder.
+"""`mmfire data check`, beside Ultralytics' scan of the same folder. Needs an idle machine.
 
-    python benchmarks/data_check.py YOLO_DATA PEERS_PY [COUNT]...
+    python benchmarks/data_check.py DATA PEERS_PY [CASE]...
 
-The frames are those of YOLO_DATA, hard-linked again and again, so they are read from memory, and
-each has many exact copies for the check to report. Needs an idle machine.
+DATA holds the folders flame and wildland, and PEERS_PY is a Python that has Ultralytics. The images
+are hard-linked again and again, so they are read from memory, and each has many exact copies for
+the check to report. Each copy is decoded like any other image.
 """
 
 import os
@@ -11,6 +12,7 @@ import shutil
 import sys
 import tempfile
 import time
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 
@@ -24,6 +26,11 @@ from mmfire.data.splits import SplitSettings, split_dataset
 from mmfire.media.files import list_sources
 from mmfire.media.images import read_image, resized
 
+CASES = {
+    "2,000 4K frames": ("flame", 2000),
+    "20,000 4K frames": ("flame", 20000),
+    "20,000 small photos": ("wildland", 20000),
+}
 SCAN = """
 import sys, time
 from ultralytics.data.dataset import YOLODataset
@@ -50,7 +57,7 @@ def search_seconds(data, count):
     rng, crops = np.random.default_rng(0), []
     frames = [read_image(path, 960)[..., 1] for path in list_sources(Path(data, "images"))]
     for _, frame in zip(range(count), cycle(frames)):
-        side = rng.integers(len(frame) // 4, len(frame))
+        side = rng.integers(min(frame.shape) // 4, min(frame.shape))
         y, x = rng.integers(np.subtract(frame.shape, side))
         crops.append(resized(frame[y : y + side, x : x + side], (SIDE, SIDE)))
     vectors = enumerate(fingerprints(np.array(crops)))
@@ -60,7 +67,9 @@ def search_seconds(data, count):
     return round(time.perf_counter() - started, 2)
 
 
-def measure(data, peers, count):
+def measure(folders, peers, case):
+    name, count = CASES[case]
+    data = Path(folders, name)
     with tempfile.TemporaryDirectory() as folder:
         root, originals = Path(folder, "set"), shutil.copytree(data, Path(folder, "originals"))
         for kind in ("images", "labels"):
@@ -88,9 +97,4 @@ def measure(data, peers, count):
 
 
 if __name__ == "__main__":
-    fill_record(
-        "data_check",
-        lambda count: measure(*sys.argv[1:3], int(count)),
-        sys.argv[3:],
-        ("2000", "20000"),
-    )
+    fill_record("data_check", partial(measure, *sys.argv[1:3]), sys.argv[3:], CASES)

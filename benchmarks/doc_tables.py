@@ -131,11 +131,16 @@ def smoke_speed():
 
 def data_check():
     record = read_record("data_check")
-    runs = [name for name, run in record["2000"].items() if isinstance(run, dict)]
-    yield ["4K frames", *runs]
-    for count, own in record.items():
-        cells = (f"{own[name]['seconds']:.3g} ({own[name]['megabytes']})" for name in runs)
-        yield [f"{int(count):,}", *cells]
+    runs = [name for name, run in record["2,000 4K frames"].items() if isinstance(run, dict)]
+    yield ["Images", *runs]
+    for case, row in record.items():
+        yield [case, *(f"{row[name]['seconds']:.3g} ({row[name]['megabytes']})" for name in runs)]
+
+
+def interfaces():
+    yield ["Command", "Seconds", "Peak MB"]
+    for title, run in read_record("interfaces").items():
+        yield [title, f"{run['seconds']:.2f}", f"{run['megabytes']:,}"]
 
 
 def flight_places():
