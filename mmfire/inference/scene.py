@@ -64,8 +64,8 @@ def combine(
     small = small.select(small.scores >= settings.least_score)
     # Each small box gets the geometric mean of its score and the scene detector's score for it.
     checks = _support(small, clear)
-    doubtful = np.flatnonzero(checks == 0)
-    checks[doubtful] = _close_up_scores(small.select(doubtful), pixels, backend, settings)
+    unconfirmed = np.flatnonzero(checks == 0)
+    checks[unconfirmed] = _close_up_scores(small.select(unconfirmed), pixels, backend, settings)
     return _fuse(small._replace(scores=np.sqrt(small.scores * checks)), large, settings)
 
 
