@@ -45,7 +45,7 @@ def signature_of(mode):
 def quick(monkeypatch):
     """A simulated frame carries its camera's mode as its source, and all show one view."""
     monkeypatch.setattr(pipeline_module, "signature", lambda frame: signature_of(frame.source))
-    monkeypatch.setattr(watch_module, "alarm_snapshot", lambda *_: None)
+    monkeypatch.setattr(watch_module, "_alarm_snapshot", lambda *_: None)
     monkeypatch.setattr(watch_module, "Feed", SimulatedFeed)
     monkeypatch.setattr(watch_module, "_TICK", 0.005)
     monkeypatch.setattr("os.fsync", lambda _: None)
