@@ -140,6 +140,11 @@ class CameraPipeline:
         self.on_frame(ProcessedFrame(self.name, found.view.name, frame, result, events))
         return result
 
+    @property
+    def min_interval(self) -> float:
+        """The fewest seconds between two checks. A moving camera sees something new each time."""
+        return 0 if self.rules.moving else self.detector.predictor.min_interval
+
     def play(self, frames: Iterable[Frame | UnreadFrame]) -> Iterator[FrameResult]:
         """Process a whole recording, and yield the result of each frame.
 
@@ -181,7 +186,7 @@ class CameraPipeline:
     def _sampled(
         self, frames: Iterable[Frame | UnreadFrame]
     ) -> Iterator[Frame | SkippedFrame | UnreadFrame]:
-        gap = 0 if self.rules.moving else self.detector.predictor.min_interval
+        gap = self.min_interval
         if not gap or self.detector.card.fixed_view:  # such a model chooses its frames itself
             yield from frames
             return

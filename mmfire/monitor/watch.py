@@ -201,9 +201,7 @@ class Watch:
             if camera.is_file:
                 self._videos.append((camera, pipeline))
             else:
-                # A moving camera sees something new in every frame.
-                gap = 0 if camera.moving else detector.predictor.min_interval
-                feed = Feed(live_source(camera, gap), self.stop)
+                feed = Feed(live_source(camera, pipeline.min_interval), self.stop)
                 live[camera.name] = LiveCamera(feed, pipeline, self.clock)
         self.cameras, self.scheduler = live, Scheduler(list(live.values()))
 
